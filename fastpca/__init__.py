@@ -1,0 +1,1 @@
+"""Fast, exact PCA and nearest neighbours."""
