@@ -1,0 +1,14 @@
+"""Import the libraries of the `cli` extra when they are first needed."""
+
+import importlib
+from typing import Any
+
+
+def require(module: str) -> Any:
+    """Import `module`, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"{module} is needed for this file; install it with: pip install 'fastpca[cli]'"
+        ) from error

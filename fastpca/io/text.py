@@ -1,0 +1,151 @@
+"""Read delimited text, a chunk of lines at a time."""
+
+import math
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+
+from fastpca.io.columns import Roles, assign_roles
+from fastpca.io.dataset import Dataset, Request
+from fastpca.io.labels import labels_from_text
+from fastpca.io.layout import Layout, find_layout, split_rows
+from fastpca.io.optional import require
+
+CHUNK_CHARACTERS = 1 << 23
+SAMPLE_CHARACTERS = 1 << 17
+SAMPLE_LINES = 30
+SUMMARY_LABEL = re.compile(r"(grand )?totals?:?|sum|mean|average", re.IGNORECASE)
+
+
+def open_text(path: Path) -> TextIO:
+    return path.open(encoding="utf-8-sig")
+
+
+def read_text(path: Path, request: Request) -> Dataset:
+    with open_text(path) as file:
+        sample = file.readlines(SAMPLE_CHARACTERS) + [file.readline() for _ in range(SAMPLE_LINES)]
+        if any("\0" in line for line in sample):
+            raise UnicodeError
+        layout = find_layout([line for line in sample if line], request)
+        roles = assign_roles(layout.columns, request, layout.text, layout.empty)
+        file.seek(0)
+        for _ in range(layout.skipped_lines):
+            file.readline()
+        features = np.empty((0, len(roles.features)))
+        labels: list[str] = []
+        labels_needed = request.labelled and roles.label is not None
+        lines_read = layout.skipped_lines
+        for lines in _chunks(file):
+            parsed = _parse_in_bulk(lines, layout, roles)
+            if parsed is None or (labels_needed and not all(parsed[1])):
+                parsed = _parse_by_cell(lines, lines_read, layout, roles, labels_needed)
+            block, start = parsed[0], len(features)
+            # Growing in place avoids holding the blocks and their concatenation together.
+            features.resize((start + len(block), features.shape[1]), refcheck=False)
+            features[start:] = block
+            labels += parsed[1]
+            lines_read += len(lines)
+    notes = [*layout.notes, *_doubts(features, labels, roles)]
+    if layout.decimal == ",":
+        notes.append("Read commas as decimal marks.")
+    if layout.empty:
+        notes.append(f"Left out {layout.columns.describe(*sorted(layout.empty))}, with no values.")
+    if blank := lines_read - layout.skipped_lines - len(features):
+        notes.append(f"Skipped {blank} line(s) without a row of data.")
+    return roles.dataset(features, None if roles.label is None else labels_from_text(labels), notes)
+
+
+def _doubts(features: np.ndarray, labels: list[str], roles: Roles) -> Iterator[str]:
+    if len(features) >= 10 and (np.diff(features[:, 0]) == 1).all():
+        column = roles.columns.describe(roles.features[0])
+        yield f"Kept {column} as a feature, but it counts the rows: --drop leaves it out."
+    if labels and SUMMARY_LABEL.fullmatch(labels[-1]) and labels.count(labels[-1]) == 1:
+        yield f"Kept the last row as a sample, but its label {labels[-1]!r} suggests a summary."
+
+
+def _chunks(file: TextIO) -> Iterator[list[str]]:
+    while lines := file.readlines(CHUNK_CHARACTERS):
+        quotes = "".join(lines).count('"')
+        while quotes % 2 and (line := file.readline()):  # never stop inside a quoted cell
+            lines.append(line)
+            quotes += line.count('"')
+        yield lines
+
+
+def _parse_in_bulk(
+    lines: list[str], layout: Layout, roles: Roles
+) -> tuple[np.ndarray, list[str]] | None:
+    """Parse with Arrow, or return None where the cells need a closer look."""
+    arrow, arrow_csv = require("pyarrow"), require("pyarrow.csv")
+    if layout.delimiter == " ":
+        lines = [" ".join(line.split()) + "\n" for line in lines]
+    padding = layout.delimiter + " \n"
+    lines = [line for line in lines if line.strip(padding)]
+    content = "".join(lines).encode()
+    types = {str(i): arrow.float64() for i in roles.features}
+    types |= {str(i): arrow.string() for i in {roles.label, *layout.empty} - {None}}
+    names = [str(i) for i in range(len(layout.columns.names))]
+    try:
+        table = arrow_csv.read_csv(
+            arrow.BufferReader(content),
+            arrow_csv.ReadOptions(column_names=names, block_size=CHUNK_CHARACTERS // 4),
+            arrow_csv.ParseOptions(delimiter=layout.delimiter),
+            arrow_csv.ConvertOptions(
+                column_types=types, include_columns=list(types), decimal_point=layout.decimal
+            ),
+        )
+    except arrow.ArrowInvalid:
+        return None
+    block = np.array([table[str(i)].to_numpy() for i in roles.features]).T
+    strays = any(any(table[str(i)].unique().to_pylist()) for i in layout.empty)
+    if strays or len(block) != len(lines) or not np.isfinite(block).all():
+        return None
+    if roles.label is None:
+        return block, []
+    coded = table[str(roles.label)].combine_chunks().dictionary_encode()
+    words = np.array([word.strip() for word in coded.dictionary.to_pylist()], dtype=object)
+    if any('"' in word or "\n" in word for word in words):
+        return None
+    return block, words[coded.indices.to_numpy()].tolist()
+
+
+def _parse_by_cell(
+    lines: list[str], lines_before: int, layout: Layout, roles: Roles, labels_needed: bool
+) -> tuple[np.ndarray, list[str]]:
+    """Parse what Arrow would not, or name the cell at fault."""
+    numbers, labels, width = [], [], len(layout.columns.names)
+    for offset, row in split_rows(lines, layout.delimiter):
+        line = f"line {lines_before + offset}"
+        if any("\n" in cell and cell.count(layout.delimiter) >= width - 1 for cell in row):
+            raise ValueError(f"a quote left open above {line} joins several rows into one cell")
+        row += ["" for i in range(len(row), width) if i in layout.empty]
+        if len(row) < width or any(row[width:]):
+            raise ValueError(f"{line} has {len(row)} cell(s), but the table has {width} columns")
+        for i in layout.empty:
+            if row[i]:
+                raise ValueError(f"{line}, column {i + 1}: {row[i]!r} is in a blank column")
+        for i in roles.features:
+            numbers.append(_number(row[i], layout.decimal))
+            if not math.isfinite(numbers[-1]):
+                cause = f"{row[i][:40]!r} is not a finite number" if row[i] else "the cell is empty"
+                raise ValueError(f"{line}, {layout.columns.describe(i)}: {cause}")
+        if roles.label is not None:
+            label = row[roles.label]
+            if "\n" in label or (labels_needed and not label):
+                cause = "spans lines; is a quote left open?" if label else "is empty"
+                column = layout.columns.describe(roles.label)
+                raise ValueError(f"{line}, {column}: the label {cause}")
+            labels.append(label)
+    return np.reshape(numbers, (-1, len(roles.features))), labels
+
+
+def _number(cell: str, decimal: str) -> float:
+    if "_" in cell or ("." if decimal == "," else ",") in cell:
+        return math.nan
+    try:
+        return float(cell.replace(",", ".").replace("−", "-"))
+    except ValueError:
+        return math.nan
