@@ -1,0 +1,122 @@
+"""The steps that solvers take on one block, each sent to the arithmetic that suits the block.
+
+A step's first two arguments are the block and its `Affine`. Small results come back as NumPy
+float64; results with a row for each of the block's stay on its device.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastpca.data import dense, dense_scatter, device, sparse
+from fastpca.data.affine import IDENTITY, Affine
+from fastpca.data.containers import cast, is_sparse, namespace, to_host
+from fastpca.data.finite import check_finite
+from fastpca.data.scatter import Precision, Scatter
+
+TINY_CELLS = 1 << 14
+_SCORES_AT_A_TIME = 1 << 22
+
+
+def _suits_kernels(block: Any) -> bool:
+    return isinstance(block, np.ndarray) and block.size > TINY_CELLS
+
+
+def scatter(block: Any, affine: Affine, precision: Precision | None) -> Scatter:
+    """The block's moments about its own mean, so whatever the column shift. Without a precision,
+    only the diagonal. Sums that overflow come back as they are."""
+    module = dense_scatter if _suits_kernels(block) else sparse if is_sparse(block) else device
+    with np.errstate(all="ignore"):
+        moments: Scatter = module.scatter(block, affine, precision)
+        if not math.isfinite(moments.squares.sum()):
+            check_finite(block)
+    return moments
+
+
+def normal_product(block: Any, affine: Affine, thin: NDArray[Any], precision: Precision) -> Any:
+    """``Z.T @ Z @ thin``, for the adjusted block Z."""
+    module = dense if _suits_kernels(block) else sparse if is_sparse(block) else device
+    return module.normal_product(block, affine, thin, precision)
+
+
+def project(
+    block: Any, affine: Affine, thin: Any, offset: Any = None, *, dtype: Any = np.float64, out: Any = None
+) -> Any:
+    """``Z @ thin + offset``, C-ordered. It may or may not be written to `out`."""
+    if _suits_kernels(block) and thin.size:
+        out = np.empty((len(block), thin.shape[1]), dtype) if out is None else out
+        with np.errstate(over="ignore"):
+            if not dense.project(block, affine, thin, offset, out):
+                check_finite(block)
+                if out.dtype == np.float32:  # only a step on the way may have overflowed
+                    out[...] = project(block, affine, thin, offset)
+        return out
+    if is_sparse(block):
+        if not np.isfinite(block.data).all():
+            check_finite(block)
+        if not thin.size:
+            return np.empty((block.shape[0], 0), dtype)
+        return np.ascontiguousarray(sparse.project(block, affine, thin, offset), dtype)
+    if not (isinstance(block, np.ndarray) and (block.dtype.kind != "f" or np.isfinite(block).all())):
+        check_finite(block)
+    return cast(device.project(block, affine, thin, offset), dtype)
+
+
+def materialise(block: Any, affine: Affine, *, dtype: Any, out: Any = None) -> Any:
+    """Z itself, for a block already known to be finite."""
+    if not _suits_kernels(block):
+        return cast(device.adjusted(block.toarray() if is_sparse(block) else block, affine), dtype)
+    out = np.empty(block.shape, dtype) if out is None else out
+    dense.materialise(block, affine, out)
+    return out
+
+
+def largest_magnitude(block: Any, affine: Affine) -> float:
+    values = block.data if is_sparse(block) else block
+    xp = namespace(values)
+    return max(float(xp.max(values)), -float(xp.min(values))) if math.prod(values.shape) else 0.0
+
+
+def _scores(block: Any, affine: Affine, basis: NDArray[Any]) -> Any:
+    """``Z @ basis``, a bounded number of rows at a time."""
+    step = max(basis.shape[1], _SCORES_AT_A_TIME // basis.shape[1])
+    for top in range(0, block.shape[0], step):
+        bottom = min(top + step, block.shape[0])
+        yield project(block[top:bottom, :], affine.for_rows(top, bottom), basis)
+
+
+def score_moments(block: Any, affine: Affine, basis: NDArray[Any]) -> Scatter:
+    """The means and sums of squares of the columns of ``Z @ basis``."""
+    first, *others = (scatter(part, IDENTITY, None) for part in _scores(block, affine, basis))
+    for other in others:
+        first = first.merge(other)
+    return first
+
+
+def merge_factors(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.float64]:
+    return np.linalg.qr(np.vstack([first, second]), mode="r")
+
+
+def _triangular_factor(scores: Any) -> NDArray[np.float64]:
+    """By Cholesky where the columns, whatever their lengths, are far from dependent."""
+    if scores.shape[0] > 4 * scores.shape[1]:
+        products = scatter(scores, IDENTITY, Precision.DOUBLE).about_zero()
+        lengths = np.sqrt(products.diagonal())
+        if lengths.min() > 0:
+            cosines = products / lengths / lengths[:, None]
+            if np.linalg.eigvalsh(cosines)[0] > 1e-4:
+                return np.linalg.cholesky(cosines).T * lengths
+    if isinstance(scores, np.ndarray):
+        return np.linalg.qr(scores, mode="r")
+    return to_host(namespace(scores).linalg.qr(scores)[1])
+
+
+def r_factor(block: Any, affine: Affine, basis: NDArray[Any]) -> NDArray[np.float64]:
+    """The R of a QR factorisation of ``Z @ basis``."""
+    factor = None
+    for part in map(_triangular_factor, _scores(block, affine, basis)):
+        factor = part if factor is None else merge_factors(factor, part)
+    assert factor is not None
+    return factor

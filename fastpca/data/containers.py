@@ -1,0 +1,80 @@
+"""Telling the kinds of array apart, without importing the libraries that they come from."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def is_sparse(array: Any) -> bool:
+    module = sys.modules.get("scipy.sparse")
+    return module is not None and bool(module.issparse(array))
+
+
+def is_dask(array: Any) -> bool:
+    module = sys.modules.get("dask.array")
+    return module is not None and isinstance(array, module.Array)
+
+
+def is_foreign(array: Any) -> bool:
+    """Whether this is an Array API array of a library other than NumPy."""
+    return not isinstance(array, np.ndarray) and hasattr(array, "__dlpack_device__") and (
+        hasattr(array, "device") and hasattr(array, "ndim")
+    )
+
+
+def namespace(array: Any) -> Any:
+    if isinstance(array, np.ndarray):
+        return np
+    try:
+        from array_api_compat import array_namespace
+    except ImportError as error:
+        kind = type(array).__module__.partition(".")[0]
+        raise ImportError(f"{kind} arrays need fastpca's 'array-api' extra.") from error
+    return array_namespace(array)
+
+
+def is_on_host(array: Any) -> bool:
+    """Whether NumPy can view a foreign array's memory."""
+    device = array.device
+    name = getattr(device, "type", None) or getattr(device, "platform", None) or str(device)
+    return name == "cpu" or "CPU_DEVICE" in name
+
+
+def to_host(array: Any) -> NDArray[Any]:
+    """A NumPy array with the same values: a view, if the memory is the host's."""
+    if not is_foreign(array):
+        return np.asarray(array)
+    if hasattr(array, "cpu"):  # PyTorch
+        return np.asarray(array.detach().cpu())
+    if hasattr(array, "get"):  # CuPy
+        return np.asarray(array.get())
+    return np.from_dlpack(array, device="cpu")
+
+
+def beside(values: Any, array: Any) -> Any:
+    """Host values as an array of the same library, and on the same device, as `array`."""
+    if isinstance(array, np.ndarray) or is_foreign(values):
+        return values
+    values = np.require(values, requirements="CW")  # PyTorch takes nothing else
+    return namespace(array).asarray(values, device=array.device)
+
+
+def numpy_dtype(array: Any) -> np.dtype:
+    if isinstance(array.dtype, np.dtype):
+        return array.dtype
+    name = str(array.dtype).rpartition(".")[2]
+    return np.dtype("float32" if name == "bfloat16" else name)
+
+
+def cast(array: Any, dtype: Any) -> Any:
+    if isinstance(array, np.ndarray):
+        return array.astype(dtype, copy=False)
+    xp = namespace(array)
+    return xp.astype(array, getattr(xp, np.dtype(dtype).name), copy=False)
+
+
+def result_dtype(dtype: np.dtype) -> np.dtype:
+    """float32 gives float32; everything else gives float64."""
+    return np.dtype(np.float32 if dtype.char == "f" else np.float64)

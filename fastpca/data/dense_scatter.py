@@ -1,0 +1,195 @@
+"""The moments of a NumPy block, in the narrowest type that the data and the precision allow."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastpca.data import pool
+from fastpca.data.affine import Affine
+from fastpca.data.dense import PADDING, describe, flops_per_nanosecond, split_rows
+from fastpca.data.memory import NOTHING, allocate, padded, round_up
+from fastpca.data.scatter import Precision, Scatter
+from fastpca.kernels import gram, narrow
+from fastpca.kernels.cpu import TARGET
+from fastpca.kernels.dot import FLOAT32, FLOAT64, INT8, INT16, Kind
+from fastpca.kernels.multiply import VECTOR_BYTES, multiply
+from fastpca.kernels.pack import Matrix
+
+_FLOAT_BLOCK_ROWS = 256
+_FEW_COLUMNS = 256  # up to here, a Gram matrix for each part stays in L2
+_PACKED_BYTES = 12 << 20  # shared by the threads, in L3
+_SAMPLE_CELLS = 1 << 15
+
+
+class _Attempt(NamedTuple):
+    kind: Kind
+    shift: Any
+    exact: bool = False
+
+
+def sampled_rows(shape: tuple[int, ...]) -> slice:
+    """A few evenly spaced rows."""
+    step = max(1, shape[0] // max(16, min(32, _SAMPLE_CELLS // shape[1])))
+    return slice(step // 2, shape[0], step)
+
+
+def narrowest_exact_kind(sample: NDArray[np.float64]) -> Kind | None:
+    """The integer kind that data like this sample seems to fit, if any. Packing makes sure."""
+    low, high = sample.min(), sample.max()
+    if not high - low <= 2 * narrow.LIMITS[INT16] or (sample != np.rint(sample)).any():
+        return None
+    is_byte = -128 <= low <= high <= (255 if low >= 0 else 127)
+    return INT8 if is_byte and TARGET.has_byte_dot else INT16
+
+
+def _attempts(
+    block: NDArray[Any], affine: Affine, precision: Precision | None, centre: Any
+) -> Iterator[_Attempt]:
+    """Ways to compute the block, fastest first. The last cannot fail."""
+    chosen = sampled_rows(block.shape)
+    sample = block[chosen].astype(np.float64)
+    if affine.row_shift is not None:
+        sample -= affine.row_shift[chosen, None]
+    if centre is None:
+        centre = sample[0] + (sample - sample[0]).mean(axis=0)  # exact for a constant column
+    if precision is not None and affine.column_scale is None and not affine.touches_rows:
+        kind, low, high = narrowest_exact_kind(sample), sample.min(), sample.max()
+        if kind is INT8:
+            yield _Attempt(INT8, np.full_like(centre, 128 if low >= 0 else 0), exact=True)
+        if kind is not None:
+            twelve_bit = low >= 0 and 1024 < high < 4096
+            shift = np.full_like(centre, 2048) if twelve_bit else np.rint(centre)
+            yield _Attempt(INT16, shift, exact=True)
+    if precision in (Precision.COARSE, Precision.SINGLE):
+        yield _Attempt(INT16 if precision is Precision.COARSE else FLOAT32, centre)
+    yield _Attempt(FLOAT64, centre)
+
+
+def _layout(attempt: _Attempt, multiplied: bool) -> gram.Layout:
+    kind, narrowing = attempt.kind, 0
+    if kind.is_integer:
+        narrowing = (narrow.narrow_exactly(kind) if attempt.exact else narrow.narrow_randomly).address
+    height = narrow.INTEGER_BLOCK_ROWS if kind.is_integer else _FLOAT_BLOCK_ROWS
+    height = height if multiplied else 2 * PADDING
+    strip_bytes, stage_bytes = ((lines + 1) * VECTOR_BYTES for lines in (height // kind.depth, height))
+    product = multiply(kind).address if multiplied else 0
+    lanes = kind.lanes(TARGET)
+    return gram.Layout(narrowing, product, height, kind.depth, lanes, strip_bytes, stage_bytes)
+
+
+def _stage(layout: gram.Layout, pitch: int) -> NDArray[Any]:
+    strips = min(pitch, gram.PACK_COLUMNS) // layout.lanes
+    return allocate(strips * layout.stage_bytes, np.uint8) if layout.narrow else NOTHING
+
+
+def _sum_by_parts(matrix: Matrix, layout: gram.Layout, row_work: float) -> tuple[Any, Any] | None:
+    pitch = len(matrix.column_shift)
+    cells = pitch * pitch if layout.multiply else 0
+    parts, part_rows = split_rows(matrix.rows, layout.height, 8 * (cells + 3 * pitch))
+    sums, grams = allocate(parts * 3 * pitch, zeroed=True), allocate(parts * cells, zeroed=True)
+
+    def worker(queue: Any) -> int:
+        strips = allocate(pitch // layout.lanes * layout.strip_bytes, np.uint8)
+        scratch = strips, allocate(pitch, zeroed=True), _stage(layout, pitch)
+        return int(gram.sum_parts(queue, matrix, layout, part_rows, sums, grams, *scratch))
+
+    if pool.run(worker, parts, matrix.rows * row_work):
+        return None
+    return sums.reshape(parts, 3, pitch), grams.reshape(parts, cells).sum(axis=0)
+
+
+def _sum_by_patches(matrix: Matrix, layout: gram.Layout, row_work: float) -> tuple[Any, Any] | None:
+    pitch = len(matrix.column_shift)
+    block_bytes = pitch // layout.lanes * layout.strip_bytes
+    blocks = min(max(2, _PACKED_BYTES // block_bytes), -(-matrix.rows // layout.height))
+    sums, products = allocate(blocks * 3 * pitch, zeroed=True), allocate(pitch * pitch, zeroed=True)
+    packed = allocate(blocks * block_bytes, np.uint8), allocate(blocks * pitch, zeroed=True)
+    # Strips that hold only padding are never packed.
+    used = -(-matrix.columns // layout.lanes) * layout.strip_bytes
+    packed[0].reshape(blocks, block_bytes)[:, used:] = 0
+    for top in range(0, matrix.rows, blocks * layout.height):
+        rows = min(blocks * layout.height, matrix.rows - top)
+
+        def pack(queue: Any, top: int = top) -> int:
+            return int(gram.pack_blocks(queue, matrix, layout, top, sums, *packed, _stage(layout, pitch)))
+
+        def add_products(queue: Any, rows: int = rows) -> int:
+            return int(gram.multiply_patches(queue, layout, rows, pitch, *packed, products))
+
+        windows = -(-rows // layout.height) * -(-matrix.columns // gram.PACK_COLUMNS)
+        if pool.run(pack, windows, rows * pitch * 0.4):
+            return None
+        pool.run(add_products, (-(-pitch // gram.PATCH)) ** 2, rows * row_work)
+    return sums.reshape(blocks, 3, pitch), products
+
+
+def _complete(products: Any, columns: int, terms: list[tuple[Any, Any]]) -> NDArray[np.float64]:
+    pitch = round_up(columns, PADDING)
+    lefts, rights = (
+        np.concatenate([padded(vector, columns, pitch) for vector in side])
+        for side in zip(*terms, strict=True)
+    )
+
+    def worker(queue: Any) -> int:
+        return int(gram.complete(queue, products, pitch, lefts, rights, len(terms)))
+
+    pool.run(worker, pitch // gram.SIDE, pitch * pitch)
+    return np.asarray(products.reshape(pitch, pitch)[:columns, :columns])
+
+
+def _is_constant(block: NDArray[Any], columns: NDArray[np.intp]) -> bool:
+    step = max(1, 4 * _SAMPLE_CELLS // len(columns))
+    parts = (block[top : top + step].take(columns, axis=1) for top in range(0, len(block), step))
+    return all((part == block[0, columns]).all() for part in parts)
+
+
+def _try(block: NDArray[Any], affine: Affine, attempt: _Attempt, multiplied: bool) -> Scatter | None:
+    kind, (rows, columns) = attempt.kind, block.shape
+    stage = FLOAT32 if kind.is_integer else kind
+    shifted = affine._replace(column_shift=attempt.shift)
+    matrix = describe(block, shifted, stage, check_integers=attempt.exact)
+    row_work = columns * (0.3 + multiplied * columns / flops_per_nanosecond(kind))
+    add_up = _sum_by_patches if multiplied and columns > _FEW_COLUMNS else _sum_by_parts
+    outcome = add_up(matrix, _layout(attempt, multiplied), row_work)
+    if outcome is None:
+        return None
+    linear, squares = outcome[0][:, :2, :columns].sum(axis=0)
+    if kind is not FLOAT64 and not np.isfinite(squares).all():
+        return None
+    weight = float(rows if affine.row_scale is None else np.square(affine.row_scale).sum())
+    if stage is FLOAT32 and not attempt.exact:
+        # float32 may have flushed small products, or whole columns, to zero.
+        faint = np.flatnonzero(squares < 1e-28 * weight)
+        if len(faint) and not _is_constant(block, faint):
+            return None
+    origin, terms = attempt.shift, []
+    if attempt.exact:
+        # Move to the nearest whole mean while all is still exact, so that little cancels after.
+        move = np.rint(linear / weight)
+        terms = [(linear, move + kind.bias(TARGET)), (move, linear - weight * move)]
+        origin, linear = origin + move, linear - weight * move
+    offset = linear / weight if weight else linear
+    squares = np.maximum(squares - linear * offset, 0)
+    products = _complete(outcome[1], columns, [*terms, (linear, offset)]) if multiplied else None
+    if attempt.exact and products is not None:
+        squares = products.diagonal().copy()
+    rounded = kind.is_integer and not attempt.exact
+    grid = outcome[0][:, 2, :columns].max(axis=0) if rounded else None
+    return Scatter(weight, origin * _scale(affine), offset, squares, products, grid)
+
+
+def _scale(affine: Affine) -> Any:
+    return 1.0 if affine.column_scale is None else affine.column_scale
+
+
+def scatter(
+    block: NDArray[Any], affine: Affine, precision: Precision | None, centre: Any = None
+) -> Scatter:
+    """One pass about a guess at the mean, and a second in the rare case that the guess was bad."""
+    attempts = _attempts(block, affine, precision, centre)
+    result = next(filter(None, (_try(block, affine, each, precision is not None) for each in attempts)))
+    if centre is None and (result.weight * result.offset**2 > 8 * result.squares).any():
+        return scatter(block, affine, precision, result.mean / _scale(affine))
+    return result

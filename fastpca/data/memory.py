@@ -1,0 +1,94 @@
+"""Buffers for the kernels, and how much memory there is."""
+
+import functools
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+NOTHING: NDArray[Any] = np.empty(0)
+_CACHE_LINE = 64
+
+
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+def allocate(count: int, dtype: DTypeLike = np.float64, *, zeroed: bool = False) -> NDArray[Any]:
+    """A flat buffer. Large ones start on a cache line, as a split vector load costs double."""
+    size = count * np.dtype(dtype).itemsize
+    create = np.zeros if zeroed else np.empty
+    if size < 8192:
+        return create(count, dtype)
+    raw = create(size + _CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % _CACHE_LINE
+    return raw[start : start + size].view(dtype)
+
+
+def padded(values: Any, count: int, size: int) -> NDArray[np.float64]:
+    """`count` values, or one repeated, followed by zeros up to `size`."""
+    out = allocate(size, zeroed=True)
+    out[:count] = values
+    return out
+
+
+def is_readable(dtype: np.dtype) -> bool:
+    """Whether the kernels load this type as it is."""
+    return dtype.isnative and (dtype.kind in "iu" or dtype.char in "fd")
+
+
+def readable(array: NDArray[Any]) -> NDArray[Any]:
+    """The same numbers in a type that the kernels load: a view, or else a converted copy."""
+    dtype = array.dtype
+    if dtype.kind == "b":
+        return array.view(np.uint8)
+    if is_readable(dtype):
+        return array
+    return array.astype(np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64)
+
+
+def row_span(array: NDArray[Any]) -> tuple[NDArray[Any], int] | None:
+    """If each row is contiguous: a flat view from the first cell to the last, and the rows'
+    distance in elements."""
+    rows, columns = array.shape
+    if array.flags.c_contiguous:
+        return array, columns
+    stride, odd = divmod(array.strides[0], array.itemsize)
+    if odd or stride < 0 or (columns > 1 and array.strides[1] != array.itemsize):
+        return None
+    shape = ((rows - 1) * stride + columns,)
+    return np.lib.stride_tricks.as_strided(array, shape, (array.itemsize,), writeable=False), stride
+
+
+@functools.cache
+def memory_limit() -> float:
+    """The bytes that this process could ever hold: the machine's, or its container's."""
+    limits = [math.inf]
+    if hasattr(os, "sysconf"):
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        limits += [int(word) for word in read_cgroup(name) if word.isdigit()]
+    return min(limits)
+
+
+def read_cgroup(name: str) -> list[str]:
+    """The words of one of the container's control files; none if there is no such file."""
+    try:
+        return Path("/sys/fs/cgroup", name).read_text().split()
+    except OSError:
+        return []
+
+
+class TooLargeError(MemoryError, ValueError):
+    """A request that cannot fit in memory, refused before any of it is tried."""
+
+
+def require_memory(size: float, purpose: str, advice: str) -> None:
+    if size > 1e8 and size > memory_limit():
+        raise TooLargeError(
+            f"{purpose} needs {size / 1e9:,.1f} GB of memory, and there is "
+            f"{memory_limit() / 1e9:,.1f} GB. {advice}"
+        )

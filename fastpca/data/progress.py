@@ -1,0 +1,33 @@
+"""Progress bars over the blocks of a pass."""
+
+from collections.abc import Iterable
+from contextvars import ContextVar
+from typing import TypeVar
+
+Item = TypeVar("Item")
+_shown: ContextVar[bool] = ContextVar("progress", default=False)
+
+
+class Progress:
+    """``with Progress(True):`` shows a bar, on standard error, for each pass inside."""
+
+    def __init__(self, shown: bool) -> None:
+        self.shown = shown
+
+    def __enter__(self) -> None:
+        self.token = _shown.set(self.shown or _shown.get())
+
+    def __exit__(self, *error: object) -> None:
+        _shown.reset(self.token)
+
+
+def is_shown() -> bool:
+    return _shown.get()
+
+
+def tracked(items: Iterable[Item], title: str) -> Iterable[Item]:
+    if not _shown.get():
+        return items
+    from tqdm.auto import tqdm
+
+    return tqdm(items, desc=title.strip("_").replace("_", " "), unit="block", leave=False)

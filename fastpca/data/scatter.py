@@ -1,0 +1,59 @@
+"""The first and second moments of some rows, and how two sets of them combine."""
+
+import enum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Precision(enum.Enum):
+    """The least accuracy that a product may have. Small whole numbers are exact under any."""
+
+    COARSE = "random rounding to int16"
+    SINGLE = "float32"
+    DOUBLE = "float64"
+
+
+class Scatter(NamedTuple):
+    """Weighted sums of products of the rows' deviations from their mean, in float64.
+
+    The mean is kept in two parts, so that merging loses nothing to a large offset.
+    """
+
+    weight: float
+    origin: Any
+    offset: Any
+    squares: Any  # the matrix's diagonal, free of random rounding
+    matrix: Any = None  # None if only the diagonal was asked for
+    grid: Any = None  # for each column, the widest step of any random rounding
+
+    @property
+    def mean(self) -> Any:
+        return self.origin + self.offset
+
+    def merge(self, other: "Scatter") -> "Scatter":
+        """The pairwise update of Chan, Golub and LeVeque."""
+        if not self.weight or not other.weight:
+            return self if self.weight else other
+        weight = self.weight + other.weight
+        gap = (other.origin - self.origin) + (other.offset - self.offset)
+        spread = gap * np.sqrt(self.weight * (other.weight / weight))
+        matrix = None
+        if self.matrix is not None:
+            matrix = np.outer(spread, spread)
+            matrix += self.matrix
+            matrix += other.matrix
+        grids = [grid for grid in (self.grid, other.grid) if grid is not None]
+        return Scatter(
+            weight,
+            self.origin,
+            self.offset + gap * (other.weight / weight),
+            self.squares + other.squares + spread * spread,
+            matrix,
+            np.max(grids, axis=0) if grids else None,
+        )
+
+    def about_zero(self) -> Any:
+        """The matrix of uncentred products. Reuses this one's memory."""
+        root = self.mean * np.sqrt(self.weight)
+        return np.add(self.matrix, np.outer(root, root), out=self.matrix)

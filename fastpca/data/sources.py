@@ -1,0 +1,168 @@
+"""Sources of rows. A source folds or maps a step over its blocks and knows no arithmetic."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Protocol
+
+import numpy as np
+
+from fastpca.data.affine import Affine
+from fastpca.data.containers import is_foreign, is_sparse, namespace, numpy_dtype
+from fastpca.data.dense_scatter import narrowest_exact_kind, sampled_rows
+from fastpca.data.finite import NonFiniteError
+from fastpca.data.memory import is_readable, require_memory
+from fastpca.data.progress import tracked
+from fastpca.kernels.dot import Kind
+
+Step = Callable[..., Any]
+
+_VIEWED_BYTES = 512 << 20  # a block that costs no memory is only as small as a progress bar needs
+_COPIED_BYTES = 32 << 20
+_DEVICE_CELLS = 1 << 25
+_SPARSE_ROWS = 1 << 18
+
+
+class Source(Protocol):
+    array: Any
+    shape: tuple[int, int]
+    dtype: np.dtype
+
+    def fold(self, step: Step, merge: Step, affine: Affine, *arguments: Any) -> Any:
+        """Merge ``step(block, its affine, *arguments)`` over the blocks, in a fixed order."""
+
+    def map(
+        self, step: Step, affine: Affine, *arguments: Any, columns: int | None, dtype: Any, out: Any = None, row_bytes: int = 0
+    ) -> Any:
+        """Stack ``step(block, its affine, *arguments, dtype=, out=)``: `columns` wide, or a vector.
+
+        Blocks are cut so that the step's working memory, `row_bytes` a row, stays bounded.
+        """
+
+    def stream(self, step: Step, affine: Affine, *arguments: Any, row_bytes: int = 0, **options: Any) -> Iterator[Any]:
+        """Each block's result in turn, computed here."""
+
+    def transposed(self) -> "Source | None":
+        """The source of the columns, if they can be read."""
+
+    def exact_kind(self) -> Kind | None:
+        """The integer kind that the values seem to fit."""
+
+    @property
+    def pass_cost(self) -> float:
+        """Nanoseconds to fetch a cell, beyond reading it from memory."""
+
+
+class _Columns:
+    """The transpose of an array on disk, as far as slicing rows goes."""
+
+    def __init__(self, array: Any) -> None:
+        self.array, self.shape, self.dtype = array, array.shape[::-1], array.dtype
+        self.chunks = (array.chunks or (1, 1))[::-1]
+
+    def __getitem__(self, rows: slice) -> Any:
+        return self.array[:, rows].T
+
+
+class Sliced:
+    """Anything whose rows can be sliced: arrays in memory, mapped or on a device, sparse matrices,
+    HDF5 datasets and Zarr arrays. `first_row` is where it starts in a larger whole;
+    `expand` makes each block of a sparse matrix dense."""
+
+    def __init__(self, array: Any, first_row: int = 0, *, block_rows: int = 0, expand: bool = False) -> None:
+        self.array, self.first_row, self.block_rows, self.expand = array, first_row, block_rows, expand
+        self.shape: tuple[int, int] = tuple(array.shape)
+        self.dtype = numpy_dtype(array)
+        self.is_resident = isinstance(array, np.ndarray) or is_sparse(array) or is_foreign(array)
+
+    @property
+    def pass_cost(self) -> float:
+        return 0.0 if self.is_resident else float(self.dtype.itemsize)
+
+    def _block_rows(self, result_bytes: int) -> int:
+        if self.block_rows:
+            return self.block_rows
+        array, (rows, columns), size = self.array, self.shape, self.dtype.itemsize
+        most = max(1, _COPIED_BYTES // result_bytes) if result_bytes else rows
+        if isinstance(array, np.ndarray):
+            viewed = (is_readable(self.dtype) or self.dtype.kind == "b") and (
+                size in array.strides and min(array.strides) >= 0
+            )
+            budget = _VIEWED_BYTES // size if viewed else _COPIED_BYTES // 8
+            return max(1, min(most, budget // columns, 1 << 22))
+        if is_sparse(array):
+            return min(most, _SPARSE_ROWS) if array.format == "csr" else rows
+        if is_foreign(array):
+            return max(1, min(most, _DEVICE_CELLS // columns))
+        wanted = max(1, min(most, _COPIED_BYTES // (columns * size)))
+        stored = (getattr(array, "chunks", None) or (1,))[0]  # each is decoded whole
+        return wanted if stored > 4 * wanted else max(1, wanted // stored) * stored
+
+    def _read(self, top: int, bottom: int) -> Any:
+        if not self.is_resident:
+            return np.asarray(self.array[top:bottom])
+        block = self.array if bottom - top == self.shape[0] else self.array[top:bottom, :]
+        if self.expand:
+            return block.toarray()
+        return np.asarray(block) if isinstance(block, np.memmap) else block
+
+    def _tops(self, step: Step, height: int) -> Iterable[int]:
+        return tracked(range(0, self.shape[0], height), step.__name__)
+
+    def _apply(self, step: Step, top: int, height: int, affine: Affine, *arguments: Any, **options: Any) -> Any:
+        bottom = min(top + height, self.shape[0])
+        try:
+            return step(self._read(top, bottom), affine.for_rows(top, bottom), *arguments, **options)
+        except NonFiniteError as error:
+            raise error.moved_down(self.first_row + top) from None
+
+    def stream(self, step: Step, affine: Affine, *arguments: Any, row_bytes: int = 0, **options: Any) -> Iterator[Any]:
+        height = self._block_rows(row_bytes)
+        for top in self._tops(step, height):
+            yield self._apply(step, top, height, affine, *arguments, **options)
+
+    def fold(self, step: Step, merge: Step, affine: Affine, *arguments: Any) -> Any:
+        height, total = self._block_rows(0), None
+        for top in self._tops(step, height):
+            result = self._apply(step, top, height, affine, *arguments)
+            total = result if total is None else merge(total, result)
+        return total
+
+    def map(
+        self, step: Step, affine: Affine, *arguments: Any, columns: int | None, dtype: Any, out: Any = None, row_bytes: int = 0
+    ) -> Any:
+        rows, result_bytes = self.shape[0], (columns or 1) * np.dtype(dtype).itemsize
+        shape = (rows,) if columns is None else (rows, columns)
+        if out is None and is_foreign(self.array):
+            parts = list(self.stream(step, affine, *arguments, row_bytes=row_bytes, dtype=dtype))
+            return parts[0] if len(parts) == 1 else namespace(self.array).concat(parts)
+        direct = out is None or (
+            isinstance(out, np.ndarray) and out.dtype == dtype and out.flags.c_contiguous
+        )
+        in_place = direct and isinstance(self.array, np.ndarray) and not row_bytes
+        height = self._block_rows(0 if in_place else row_bytes + result_bytes)
+        if out is None:
+            require_memory(rows * result_bytes, "The result", "Take fewer rows at a time, or pass out=.")
+            if height >= rows:
+                return self._apply(step, 0, height, affine, *arguments, dtype=dtype)
+            out = np.empty(shape, dtype)
+        for top in self._tops(step, height):
+            place = slice(top, min(top + height, rows))
+            target = np.asarray(out[place]) if direct else None
+            result = self._apply(step, top, height, affine, *arguments, dtype=dtype, out=target)
+            if result is not target:
+                out[place] = result
+        return out
+
+    def transposed(self) -> "Sliced | None":
+        if self.is_resident:
+            return Sliced(self.array.T)
+        return Sliced(_Columns(self.array)) if hasattr(self.array, "chunks") else None
+
+    def exact_kind(self) -> Kind | None:
+        if isinstance(self.array, np.ndarray):
+            sample = self.array[sampled_rows(self.shape), :: -(-self.shape[1] // 256)]
+        elif self.is_resident:
+            return None
+        else:
+            sample = self._read(0, min(16, self.shape[0]))
+        with np.errstate(invalid="ignore", over="ignore"):
+            return narrowest_exact_kind(sample.astype(np.float64))

@@ -1,0 +1,183 @@
+"""What happens to the points that a scan cannot rule out.
+
+Each query has a reach: a squared Euclidean distance beyond which no point can be in its answer.
+Candidates wait with their bounds, since most fall out of reach before they need measuring. Those
+that remain are measured exactly and offered to a heap ordered by (distance, index).
+"""
+
+import math
+from typing import NamedTuple
+
+from numba import float64, int32
+
+from fastpca.kernels.jit import Kernel, call, helper
+from fastpca.kernels.rows import BATCH, Rows, fetch
+from fastpca.kernels.span import Float64s, Int32s, Int64s, local
+
+NOBODY = 2**62  # the index of an unfilled place; it sorts after every point
+UNDERFLOW = 1e-290
+
+
+class Goal(NamedTuple):
+    """What to find: the k nearest, or with k = 0 all within `radius`, and in which metric."""
+
+    k: int
+    radius: float
+    measure: int  # the address of the metric's member of the `measure` family
+    p: float
+    squared: bool  # whether a distance grows as the square of the Euclidean one
+    to_reach: float  # times a distance (squared, unless it is already) gives a reach
+    stretch: float  # times an upper bound on the squared Euclidean distance gives a reach
+
+
+class Answers(NamedTuple):
+    """Query i's nearest go, sorted, to ``starts[i]:starts[i + 1]``."""
+
+    starts: Int64s
+    distances: Float64s
+    indices: Int64s
+    within: Int64s  # how many lie within the radius, even if there is no room for them
+
+
+class Pending(NamedTuple):
+    """One thread's state for a block of queries, which are numbered from 0."""
+
+    origins: Int32s  # each query's row in the caller's matrix
+    queries: Float64s
+    reaches: Float64s
+    ceilings: Float64s  # for each, a heap of the k smallest upper bounds
+    counts: Int32s
+    capacity: int
+    points: Int32s
+    bounds: Float64s  # lower and upper, for each waiting point
+    batch: Float64s
+
+
+@helper
+def reach_of(goal: Goal, distance: float) -> float:
+    return (distance if goal.squared else distance * distance) * goal.to_reach + UNDERFLOW
+
+
+@helper
+def _follows(distance: float, index: int, other_distance: float, other_index: int) -> bool:
+    return (distance > other_distance) | (distance == other_distance) & (index > other_index)
+
+
+@helper
+def _replace_worst(distances: Float64s, indices: Int64s, size: int, distance: float, index: int) -> None:
+    at, child = 0, 1
+    while child < size:
+        other = min(child + 1, size - 1)
+        child += _follows(distances[other], indices[other], distances[child], indices[child])
+        if not _follows(distances[child], indices[child], distance, index):
+            break
+        distances[at], indices[at] = distances[child], indices[child]
+        at, child = child, 2 * child + 1
+    distances[at], indices[at] = distance, index
+
+
+@helper
+def begin(goal: Goal, answers: Answers, pending: Pending, query: int) -> None:
+    origin = pending.origins[query]
+    for at in range(answers.starts[origin], answers.starts[origin + 1]):
+        answers.distances[at], answers.indices[at] = goal.radius, NOBODY
+    for at in range(query * goal.k, (query + 1) * goal.k):
+        pending.ceilings[at] = math.inf
+    pending.reaches[query], pending.counts[query] = reach_of(goal, goal.radius), 0
+
+
+@helper
+def offer(
+    goal: Goal,
+    answers: Answers,
+    pending: Pending,
+    query: int,
+    rows: Rows,
+    next_copy: Int32s,
+    points: Int32s,
+    count: int,
+) -> None:
+    """Measure the points whose rows are in the batch, and keep the best with their copies."""
+    measured, origin = local(float64, BATCH), pending.origins[query]
+    row = pending.queries[query * rows.pitch :]
+    call(goal.measure, row, pending.batch, count, rows.pitch, rows.order, goal.p, measured)
+    start, size = answers.starts[origin], answers.starts[origin + 1] - answers.starts[origin]
+    distances, indices = answers.distances[start:], answers.indices[start:]
+    for i in range(count):
+        point, distance = points[i], measured[i]
+        while distance <= (distances[0] if goal.k else goal.radius):
+            if _follows(distances[0], indices[0], distance, point):
+                _replace_worst(distances, indices, size, distance, point)
+            elif goal.k:
+                break
+            answers.within[origin] += 1
+            point = next_copy[point]
+            if not point:
+                break
+    if goal.k:
+        pending.reaches[query] = min(pending.reaches[query], reach_of(goal, distances[0]))
+
+
+@helper
+def _drop_unreachable(pending: Pending, query: int) -> int:
+    points, kept = pending.points[query * pending.capacity :], 0
+    bounds, reach = pending.bounds[2 * query * pending.capacity :], pending.reaches[query]
+    for i in range(pending.counts[query]):
+        low = bounds[2 * i]
+        points[kept], bounds[2 * kept], bounds[2 * kept + 1] = points[i], low, bounds[2 * i + 1]
+        kept += low <= reach
+    pending.counts[query] = kept
+    return kept
+
+
+@Kernel
+def settle(
+    goal: Goal, answers: Answers, pending: Pending, query: int, rows: Rows, next_copy: Int32s, last: int
+) -> int:
+    """Make room among a query's candidates or, the `last` time, finish and sort its answer."""
+    count = _drop_unreachable(pending, query)
+    if not last and 2 * count <= pending.capacity:
+        return 0
+    points, chosen = pending.points[query * pending.capacity :], local(int32, BATCH)
+    bounds, sure = pending.bounds[2 * query * pending.capacity :], pending.reaches[query]
+    # Those certain to be within reach go first: their exact distances rule out most of the rest.
+    for doubtful in range(2):
+        i = 0
+        while i < count:
+            size = 0
+            while i < count and size < BATCH:
+                chosen[size] = points[i]
+                due = (bounds[2 * i + 1] * goal.stretch > sure) == doubtful
+                size += due & (bounds[2 * i] <= pending.reaches[query])
+                i += 1
+            for j in range(size):
+                fetch(rows, chosen[j])
+            call(rows.gather, rows, chosen, size, pending.batch)
+            offer(goal, answers, pending, query, rows, next_copy, chosen, size)
+    pending.counts[query], origin = 0, pending.origins[query]
+    start = answers.starts[origin]
+    distances, indices = answers.distances[start:], answers.indices[start:]
+    for size in range(answers.starts[origin + 1] - start - 1 if last else 0, 0, -1):
+        distance, index = distances[size], indices[size]
+        distances[size], indices[size] = distances[0], indices[0]
+        _replace_worst(distances, indices, size, distance, index)
+    return 0
+
+
+@helper
+def admit(goal: Goal, pending: Pending, query: int, point: int, low: float, high: float) -> bool:
+    """Add a candidate with bounds on its squared distance. Returns whether `settle` is due."""
+    at = query * pending.capacity + pending.counts[query]
+    pending.points[at], pending.bounds[2 * at], pending.bounds[2 * at + 1] = point, low, high
+    pending.counts[query] += 1
+    heap = pending.ceilings[query * goal.k :]
+    if goal.k and high < heap[0]:
+        at, child = 0, 1
+        while child < goal.k:
+            child += heap[min(child + 1, goal.k - 1)] > heap[child]
+            if heap[child] <= high:
+                break
+            heap[at], at, child = heap[child], child, 2 * child + 1
+        heap[at] = high
+        pending.reaches[query] = min(pending.reaches[query], heap[0] * goal.stretch + UNDERFLOW)
+    return pending.counts[query] == pending.capacity

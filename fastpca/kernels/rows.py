@@ -1,0 +1,75 @@
+"""Reading chosen rows of the user's matrix as float64: all that the search knows of its type."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from fastpca.kernels.distance import LANES, SAFE_HIGH, SAFE_LOW, Line, summing
+from fastpca.kernels.jit import family, helper
+from fastpca.kernels.span import Bytes, Float64s, Int32s, Int64s, prefetch
+from fastpca.kernels.vector import Vector, convert, load, load_first, splat, store, total
+
+BATCH = 32  # rows read at a time
+
+
+class Rows(NamedTuple):
+    """A matrix with contiguous rows, `stride` bytes apart, read into rows of `pitch` values."""
+
+    data: Bytes
+    stride: int
+    row_bytes: int
+    columns: int
+    pitch: int
+    order: Int64s  # see `distance.summation_order`
+    gather: int  # the address of its member of the `gather` family
+
+
+_add_squares = summing(lambda a, b, p: a * a)
+
+
+@helper
+def fetch(rows: Rows, index: int) -> None:
+    """Start to bring a row into cache. The hardware follows on by itself in a long one."""
+    start, size = index * rows.stride, min(rows.row_bytes, 4096)
+    for offset in range(0, size, 64):
+        prefetch(rows.data, start + offset)
+    prefetch(rows.data, start + size - 1)
+
+
+@helper
+def _normalise(rows: Rows, row: Float64s) -> None:
+    """Scale to unit length. A zero row becomes the unit vector along one extra column."""
+    squares = _add_squares(row, row, rows.order, 2.0)
+    if not SAFE_LOW < squares < SAFE_HIGH:
+        for at in range(0, rows.pitch, LANES):
+            store(load(Line, row, at) * (2.0**600 if squares < 1 else 2.0**-600), row, at)
+        squares = _add_squares(row, row, rows.order, 2.0)
+    if squares == 0:
+        row[rows.columns] = 1.0
+    else:
+        for at in range(0, rows.pitch, LANES):
+            store(load(Line, row, at) / math.sqrt(squares), row, at)
+
+
+@family
+def gather(dtype: np.dtype, normalised: bool) -> Callable[..., int]:
+    Raw, is_float = Vector(numba.from_dtype(dtype), LANES), dtype.kind == "f"
+
+    def gather(rows: Rows, indices: Int32s, count: int, out: Float64s) -> int:
+        """Copy rows to `out`, padded with zeros. Returns whether a value is not finite."""
+        poison = splat(Line, 0)
+        for i in range(count):
+            source, row = rows.data[indices[i] * rows.stride :], out[i * rows.pitch :]
+            for at in range(0, rows.pitch, LANES):
+                value = convert(Line, load_first(Raw, source, at, rows.columns - at))
+                if is_float:
+                    poison += value - value
+                store(value, row, at)
+            if normalised:
+                _normalise(rows, row)
+        return int(total(poison) != 0)
+
+    return gather

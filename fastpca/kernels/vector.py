@@ -1,0 +1,281 @@
+"""SIMD vectors as values in kernels. LLVM splits or joins them to fit any CPU's registers.
+
+Arithmetic is IEEE, in the order written; only `fma` may fuse. A scalar on the right of an
+operator is repeated in every lane.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.imputils import lower_builtin
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import intrinsic, models, register_model
+
+from fastpca.kernels.span import I32, I64, locate
+
+
+class Vector(types.Type):
+    def __init__(self, element: Any, lanes: int) -> None:
+        self.element, self.lanes = element, lanes
+        super().__init__(f"{element}x{lanes}")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Vector) -> None:
+        element = manager.lookup(kind.element).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(element, kind.lanes))
+
+
+def shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
+    picks = list(picks)
+    return builder.shuffle_vector(first, second, ir.VectorType(I32, len(picks))(picks))
+
+
+def repeat(builder: Any, scalar: Any, lanes: int) -> Any:
+    single = builder.insert_element(ir.VectorType(scalar.type, lanes)(None), scalar, I32(0))
+    return shuffle(builder, single, single, [0] * lanes)
+
+
+def invoke(builder: Any, name: str, result: Any, arguments: Any) -> Any:
+    """Emit a call to an LLVM intrinsic; ``{}`` in its name stands for the result's type."""
+    if "{}" in name:
+        name = name.format(f"v{result.count}{result.element.intrinsic_name}")
+    shape = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), arguments)
+
+
+def _as_vector(context: Any, builder: Any, value: Any, given: Any, wanted: Vector) -> Any:
+    if isinstance(given, Vector):
+        return value
+    return repeat(builder, context.cast(builder, value, given, wanted.element), wanted.lanes)
+
+
+def _define_operator(functions: Any, for_floats: str, for_integers: str) -> None:
+    def generic(self: Any, arguments: Any, keywords: Any) -> Any:
+        left, right = arguments
+        if isinstance(left, Vector) and (right == left or isinstance(right, types.Number)):
+            return left(left, types.unliteral(right))
+        return None
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind, other = signature.args
+        name = for_floats if isinstance(kind.element, types.Float) else for_integers
+        right = _as_vector(context, builder, values[1], other, kind)
+        return getattr(builder, name)(values[0], right)
+
+    for function in functions:
+        infer_global(function)(type("_Operator", (AbstractTemplate,), {"generic": generic}))
+        lower_builtin(function, Vector, types.Any)(emit)
+
+
+_define_operator((operator.add, operator.iadd), "fadd", "add")
+_define_operator((operator.sub, operator.isub), "fsub", "sub")
+_define_operator((operator.mul, operator.imul), "fmul", "mul")
+_define_operator((operator.truediv,), "fdiv", "")
+_define_operator((operator.and_,), "", "and_")
+_define_operator((operator.or_, operator.ior), "", "or_")
+_define_operator((operator.xor, operator.ixor), "", "xor")
+_define_operator((operator.lshift,), "", "shl")
+_define_operator((operator.rshift,), "", "lshr")
+
+
+def _lanewise(rule: Callable[..., Any]) -> Any:
+    """An intrinsic that applies ``rule(builder, *vectors)``; later operands may be scalars."""
+
+    def typed(typing_context: Any, first: Any, *rest: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            others = zip(cgutils.unpack_tuple(builder, values[1]), rest, strict=True)
+            vectors = [_as_vector(context, builder, *other, first) for other in others]
+            return rule(builder, values[0], *vectors)
+
+        return first(first, types.StarArgTuple.from_types(rest)), emit
+
+    return intrinsic(typed)
+
+
+def _llvm(name: str) -> Callable[..., Any]:
+    return lambda builder, *vectors: invoke(builder, f"llvm.{name}.{{}}", vectors[0].type, vectors)
+
+
+def _keep_if(relation: str) -> Callable[..., Any]:
+    """The first operand where the relation holds; a NaN on either side gives the second."""
+    return lambda builder, a, b: builder.select(builder.fcmp_ordered(relation, a, b), a, b)
+
+
+def _add(builder: Any, a: Any, b: Any) -> Any:
+    return builder.add(a, b) if isinstance(a.type.element, ir.IntType) else builder.fadd(a, b)
+
+
+fused, larger = _llvm("fmuladd"), _keep_if(">")
+fma = _lanewise(fused)
+absolute = _lanewise(_llvm("fabs"))
+nearest = _lanewise(_llvm("rint"))
+power = _lanewise(_llvm("pow"))
+maximum = _lanewise(larger)
+minimum = _lanewise(_keep_if("<"))
+
+
+def _reduction(rule: Callable[..., Any]) -> Any:
+    """Combine neighbouring lanes, then neighbouring pairs and so on: the order of NumPy's sum."""
+
+    def typed(typing_context: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            value, distance = values[0], 1
+            while distance < vector.lanes:
+                partners = (lane ^ distance for lane in range(vector.lanes))
+                value = rule(builder, value, shuffle(builder, value, value, partners))
+                distance *= 2
+            return builder.extract_element(value, I32(0))
+
+        return vector.element(vector), emit
+
+    return intrinsic(typed)
+
+
+total = _reduction(_add)
+largest = _reduction(larger)
+
+
+@intrinsic
+def splat(typing_context: Any, kind: Any, scalar: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _as_vector(context, builder, values[1], scalar, kind.instance_type)
+
+    return kind.instance_type(kind, scalar), emit
+
+
+@intrinsic
+def convert(typing_context: Any, kind: Any, vector: Any) -> Any:
+    """Convert each lane. Floats become integers by truncation, and must be in range."""
+    old, new = vector.element, kind.instance_type.element
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        value, widens = values[1], new.bitwidth > old.bitwidth
+        if old == new:
+            return value
+        if isinstance(old, types.Float):
+            name = "fptosi" if isinstance(new, types.Integer) else "fpext" if widens else "fptrunc"
+        elif isinstance(new, types.Float):
+            name = "sitofp" if old.signed else "uitofp"
+        else:
+            name = "sext" if widens else "trunc"
+        return getattr(builder, name)(value, context.get_value_type(kind.instance_type))
+
+    return kind.instance_type(kind, vector), emit
+
+
+@intrinsic
+def at_least(typing_context: Any, vector: Any, scalar: Any) -> Any:
+    """An integer whose bit i says that lane i is at least `scalar`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        bound = _as_vector(context, builder, values[1], scalar, vector)
+        holds = builder.fcmp_ordered(">=", values[0], bound)
+        return builder.zext(builder.bitcast(holds, ir.IntType(vector.lanes)), I64)
+
+    return types.int64(vector, scalar), emit
+
+
+def _transfer(
+    context: Any, builder: Any, kind: Vector, span: Any, index: Any, count: Any, value: Any
+) -> Any:
+    """Load, or store `value`, touching no more than `count` elements if a count is given."""
+    shape = context.get_value_type(kind)
+    lanes = I64(kind.lanes)
+    whole = cgutils.true_bit if count is None else builder.icmp_signed(">=", count, lanes)
+    touched = lanes if count is None else builder.select(whole, lanes, count)
+    address = locate(context, builder, span, kind.element, index, touched)
+    address = builder.bitcast(address, shape.as_pointer())
+
+    def plain() -> Any:
+        if value is None:
+            return builder.load(address, align=1)
+        return builder.store(value, address, align=1)
+
+    if count is None:
+        return plain()
+    with builder.if_else(whole, likely=True) as (all_lanes, first_lanes):
+        with all_lanes:
+            outcomes = [(plain(), builder.block)]
+        with first_lanes:
+            numbers = ir.VectorType(I32, kind.lanes)(list(range(kind.lanes)))
+            bound = repeat(builder, builder.trunc(count, I32), kind.lanes)
+            where = [address, I32(1), builder.icmp_signed("<", numbers, bound)]
+            name = f"v{kind.lanes}{shape.element.intrinsic_name}.p0"
+            if value is None:
+                part = invoke(builder, f"llvm.masked.load.{name}", shape, [*where, shape(None)])
+                outcomes.append((part, builder.block))
+            else:
+                invoke(builder, f"llvm.masked.store.{name}", ir.VoidType(), [value, *where])
+    if value is not None:
+        return None
+    loaded = builder.phi(shape)
+    for outcome in outcomes:
+        loaded.add_incoming(*outcome)
+    return loaded
+
+
+@intrinsic
+def load(typing_context: Any, kind: Any, span: Any, index: Any) -> Any:
+    """Read a vector. Here and below, `index` counts the vector's elements, whatever the span's."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _transfer(context, builder, kind.instance_type, values[1], values[2], None, None)
+
+    return kind.instance_type(kind, span, types.int64), emit
+
+
+@intrinsic
+def load_first(typing_context: Any, kind: Any, span: Any, index: Any, count: Any) -> Any:
+    """Read at most `count` lanes; the rest are zero."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _transfer(context, builder, kind.instance_type, values[1], values[2], values[3], None)
+
+    return kind.instance_type(kind, span, types.int64, types.int64), emit
+
+
+@intrinsic
+def store(typing_context: Any, vector: Any, span: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        _transfer(context, builder, vector, values[1], values[2], None, values[0])
+        return context.get_dummy_value()
+
+    return types.none(vector, span, types.int64), emit
+
+
+@intrinsic
+def store_first(typing_context: Any, vector: Any, span: Any, index: Any, count: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        _transfer(context, builder, vector, values[1], values[2], values[3], values[0])
+        return context.get_dummy_value()
+
+    return types.none(vector, span, types.int64, types.int64), emit
+
+
+@intrinsic
+def transpose(typing_context: Any, kind: Any, square: Any) -> Any:
+    """Transpose, in place, as many consecutive vectors as each has lanes."""
+    vector, lanes = kind.instance_type, kind.instance_type.lanes
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def move(line: int, value: Any) -> Any:
+            return _transfer(context, builder, vector, values[1], I64(line * lanes), None, value)
+
+        lines, half = [move(line, None) for line in range(lanes)], lanes // 2
+        low = [lane // 2 + lanes * (lane % 2) for lane in range(lanes)]
+        for _ in range(lanes.bit_length() - 1):
+            lines = [
+                shuffle(builder, lines[line], lines[line + half], [pick + side for pick in low])
+                for line in range(half)
+                for side in (0, half)
+            ]
+        for line, value in enumerate(lines):
+            move(line, value)
+        return context.get_dummy_value()
+
+    return types.none(kind, square), emit

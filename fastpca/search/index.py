@@ -1,0 +1,176 @@
+"""The quantised index of one NumPy block of points, and searches in it."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastpca.data import pool
+from fastpca.data.finite import check_finite
+from fastpca.data.memory import NOTHING, allocate, require_memory, round_up
+from fastpca.kernels import encode
+from fastpca.kernels.collect import NOBODY, Answers, Goal, Pending, settle
+from fastpca.kernels.descend import Tour, descend
+from fastpca.kernels.distance import measure
+from fastpca.kernels.encode import KIND, PANEL, RADIUS, SIZES, Leaves
+from fastpca.kernels.scan import GROUP, Search, scan_codes, scan_directly
+from fastpca.kernels.tree import AXES
+from fastpca.search import partition, routes
+from fastpca.search.buffers import as_rows, room_for_batch
+from fastpca.search.metrics import Metric, rounding
+from fastpca.search.neighbours import Nearest, Within
+
+_BLOCK_QUERIES = 256
+_BLOCK_BYTES = 8 << 20  # for one thread's queries and candidates
+_ALL_BLOCKS_BYTES = 48 << 20
+_FIRST_GUESS = 32  # neighbours inside a radius; a query with more is run again
+
+
+class Index:
+    """Refers to `points` without copying them, where their layout allows."""
+
+    def __init__(self, points: NDArray[Any], metric: Metric, queries: float = math.inf) -> None:
+        self.points, self.metric, self.rows = points, metric, as_rows(points, metric)
+        count, columns = points.shape
+        self.plan = plan = routes.choose(count, columns, metric, queries)
+        self.partition = partition.WHOLE
+        if plan.partitioned:
+            self.partition = partition.grow(points, self.rows, metric, plan.leaf)
+        _, members, cell_starts = self.partition.sort(self.rows, count, stretch=True)
+        self.leaves = self._cut_into_leaves(members, cell_starts)
+        if plan.coded:
+            self._encode()
+        elif queries == math.inf:
+            check_finite(points)
+        if self.partition.cells > 1:
+            self.partition.close_boxes(self._box_margins())
+
+    @property
+    def nbytes(self) -> int:
+        arrays = (*self.leaves, *self.partition.tree, self.partition.rank, self.first_leaves)
+        return sum(array.nbytes for array in arrays if isinstance(array, np.ndarray))
+
+    def _cut_into_leaves(self, members: Any, cell_starts: Any) -> Leaves:
+        """A cell is one leaf, unless the tree left it too full."""
+        sizes = cell_starts[1:] - cell_starts[:-1]
+        pieces = -(-sizes // (2 * self.plan.leaf if self.partition.cells > 1 else self.plan.leaf))
+        self.first_leaves = np.concatenate([[0], pieces.cumsum()])
+        cell = np.arange(len(sizes)).repeat(pieces)
+        within = (np.arange(len(cell)) - self.first_leaves[cell]) * sizes[cell] // pieces[cell]
+        bounds = np.concatenate([cell_starts[cell] + within, cell_starts[-1:]])
+        counts = bounds[1:] - bounds[:-1]
+        positions = np.concatenate([[0], (-(-counts // PANEL) * PANEL).cumsum()])
+        width = self.metric.width(self.rows.columns)
+        steps, room = -(-width // KIND.depth), int(positions[-1]) * self.plan.coded
+        # No sum of products of codes can pass 2³⁰, which leaves int32 room for the slack.
+        limit = min(2 ** (32 // KIND.depth - 1) - 1, math.isqrt(2**30 // width))
+        return Leaves(
+            members,
+            allocate(len(members), np.int32, zeroed=True),
+            bounds,
+            counts,
+            positions,
+            allocate(len(counts) * self.rows.pitch * self.plan.coded),
+            np.full(len(counts) * SIZES, np.inf),
+            allocate(room * steps, np.int32),
+            allocate(room, np.float32),
+            allocate(room, np.float32),
+            steps,
+            float(limit),
+        )
+
+    def _encode(self) -> None:
+        leaves, rows, most = self.leaves, self.rows, int(self.leaves.counts.max())
+
+        def worker(queue: Any) -> int:
+            words, seen = allocate(rows.pitch // KIND.depth, np.int32), allocate(2 << most.bit_length(), np.int32)
+            return int(encode.encode(queue, leaves, rows, room_for_batch(rows), words, allocate(2 * most), seen))
+
+        if pool.run(worker, len(leaves.counts), len(self.points) * (20 + rows.pitch / 2)):
+            check_finite(self.points)
+
+    def _box_margins(self) -> NDArray[np.float64]:
+        """Projecting rounds a point's coordinates, and a near query's, in proportion to its length."""
+        centres = self.leaves.centres.reshape(-1, self.rows.pitch)
+        with np.errstate(over="ignore", invalid="ignore"):
+            lengths = np.sqrt(np.einsum("ij,ij->i", centres, centres)) + self.leaves.sizes[RADIUS::SIZES]
+            margins = np.zeros(self.partition.cells)
+            if self.partition.tree.directions.size:
+                cell = np.arange(len(margins)).repeat(np.diff(self.first_leaves))
+                np.maximum.at(margins, cell, lengths * rounding(self.rows.pitch))
+        return margins
+
+    def _goal(self, k: int, radius: float) -> Goal:
+        metric, columns = self.metric, self.rows.columns
+        slack = 1 + rounding(columns) * max(1, 2 / metric.p)
+        factors = metric.to_reach(columns) * slack, metric.distortion(columns) * slack * slack
+        return Goal(k, radius, measure(metric.name).address, metric.p, metric.is_squared, *factors)
+
+    def _search(self, queries: NDArray[Any], goal: Goal, starts: Any) -> tuple[Answers, int]:
+        """The answers from each share of the leaves, one share after another, and how many there are."""
+        count, points, parted = len(queries), self.rows, self.partition
+        rows = as_rows(queries, self.metric)
+        homes, order, _ = parted.sort(rows, count)
+        pair_work = (points.pitch + 16) / 400 if self.plan.coded else points.pitch / 4 + 5
+        work = len(self.points) * max(count, 2 * GROUP) * pair_work + count * 200 * (goal.k + 3)
+        threads, capacity = pool.thread_count(work), 4 * goal.k + 128
+        shares = min(threads, len(self.leaves.counts)) if goal.k and count <= GROUP * threads else 1
+        each = 8 * (points.pitch + goal.k) + 20 * capacity
+        most = min(_BLOCK_QUERIES, max(1, min(_BLOCK_BYTES, _ALL_BLOCKS_BYTES // threads) // each))
+        blocks = -(-count // most) if shares > 1 else round_up(-(-count // most), threads)
+        block = min(most, round_up(-(-count // blocks), GROUP), count)
+        room = shares * int(starts[-1])
+        answers = Answers(starts, allocate(room), allocate(room, np.int64), allocate(shares * count, np.int64, zeroed=True))
+        coded = scan_codes.address if self.plan.coded else 0
+        direct = scan_directly.address
+        tour = Tour(rows, order, homes, block, shares, parted.rank, self.first_leaves, coded, direct)
+
+        def worker(queue: Any) -> int:
+            words = allocate(GROUP * points.pitch // KIND.depth, np.int32, zeroed=True)
+            search = Search(points, self.leaves, goal, rounding(points.pitch), settle.address, words)
+            lines = round_up(block, 4)
+            pending = Pending(
+                allocate(block, np.int32),
+                allocate(lines * points.pitch, zeroed=True),
+                allocate(block),
+                allocate(block * goal.k) if goal.k else NOTHING,
+                allocate(block, np.int32),
+                capacity,
+                allocate(block * capacity, np.int32),
+                allocate(2 * block * capacity),
+                room_for_batch(points),
+            )
+            levels = parted.depth + 3
+            scratch = allocate(lines * AXES), allocate(block * levels, np.int32), allocate(3 * levels, np.int64)
+            return int(descend(queue, search, parted.tree, tour, answers, pending, *scratch))
+
+        if pool.run(worker, -(-count // block) * shares, work):
+            check_finite(queries)
+            check_finite(self.points)
+        return answers, shares
+
+    def nearest(self, queries: NDArray[Any], k: int) -> Nearest:
+        count, found = len(queries), min(k, len(self.points))
+        starts = np.arange(0, (count + 1) * found, found)
+        answers, shares = self._search(queries, self._goal(found, math.inf), starts)
+        distances, indices = (each.reshape(shares * count, found) for each in answers[1:3])
+        if shares > 1:
+            distances, indices = (np.hstack(np.split(each, shares)) for each in (distances, indices))
+            order = np.lexsort((indices, distances))[:, :found]
+            distances, indices = (np.take_along_axis(each, order, 1) for each in (distances, indices))
+        return Nearest(distances, indices, len(self.points), k)
+
+    def within(self, queries: NDArray[Any], radius: float) -> Within:
+        goal = self._goal(0, radius)
+        first, _ = self._search(queries, goal, np.arange(len(queries) + 1) * _FIRST_GUESS)
+        counts, crowded = first.within, first.within > _FIRST_GUESS
+        require_memory(34.0 * counts.sum(), "The result", "Use a smaller radius or fewer queries.")
+        late = crowded.repeat(counts)
+        distances, indices = np.empty(len(late)), np.empty(len(late), np.int64)
+        complete = (first.indices != NOBODY) & ~crowded.repeat(_FIRST_GUESS)
+        distances[~late], indices[~late] = first.distances[complete], first.indices[complete]
+        if crowded.any():
+            again, _ = self._search(queries[crowded], goal, np.concatenate([[0], counts[crowded].cumsum()]))
+            distances[late], indices[late] = again.distances, again.indices
+        return Within(distances, indices, counts, len(self.points))

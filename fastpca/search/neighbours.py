@@ -1,0 +1,62 @@
+"""Search results, ordered by (distance, index), and how those of two sets of points combine."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastpca.data.containers import namespace
+
+
+class Nearest(NamedTuple):
+    """A row for each query, from among `points` points."""
+
+    distances: Any
+    indices: Any
+    points: int
+    k: int  # wanted; there are fewer columns if there are fewer points
+
+    def merge(self, later: "Nearest") -> "Nearest":
+        xp = namespace(self.distances)
+        distances = xp.concat([self.distances, later.distances], axis=1)
+        indices = xp.concat([self.indices, later.indices + self.points], axis=1)
+        return Nearest(*first_by_distance(distances, indices, self.k), self.points + later.points, self.k)
+
+    def without(self, own: Any) -> "Nearest":
+        """Drop each row's `own` index, or its last neighbour if copies have crowded that out."""
+        xp, (rows, k) = namespace(self.indices), self.indices.shape
+        is_own = self.indices == own[:, None]
+        is_last = xp.arange(k, device=own.device) == k - 1
+        kept = ~(is_own | (is_last & ~xp.any(is_own, axis=1, keepdims=True)))
+        distances, indices = (xp.reshape(each[kept], (rows, k - 1)) for each in self[:2])
+        return Nearest(distances, indices, self.points, k - 1)
+
+
+def first_by_distance(distances: Any, indices: Any, k: int) -> tuple[Any, Any]:
+    """Each row's k nearest, given that equal distances already stand in order of index."""
+    xp = namespace(distances)
+    order = xp.argsort(distances, axis=1, stable=True)[:, : min(k, distances.shape[1])]
+    return xp.take_along_axis(distances, order, axis=1), xp.take_along_axis(indices, order, axis=1)
+
+
+class Within(NamedTuple):
+    """Each query's neighbours inside a radius, one query after another."""
+
+    distances: Any
+    indices: Any
+    counts: Any
+    points: int
+
+    @property
+    def queries(self) -> Any:
+        """The query that each neighbour belongs to."""
+        return np.arange(len(self.counts)).repeat(self.counts)
+
+    def merge(self, later: "Within") -> "Within":
+        distances = np.concatenate([self.distances, later.distances])
+        indices = np.concatenate([self.indices, later.indices + self.points])
+        order = np.lexsort((distances, np.concatenate([self.queries, later.queries])))
+        return Within(distances[order], indices[order], self.counts + later.counts, self.points + later.points)
+
+    def without_selves(self) -> "Within":
+        kept = self.indices != self.queries
+        return Within(self.distances[kept], self.indices[kept], self.counts - 1, self.points)

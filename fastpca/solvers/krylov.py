@@ -1,0 +1,159 @@
+"""Block Lanczos with full reorthogonalisation and thick restarts, on any symmetric operator."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastpca.solvers.orthonormal import extend, orthonormalise
+from fastpca.solvers.request import EPSILON, Pairs, Wanted
+from fastpca.solvers.routes import BLOCK, eigh_cost, expected_basis, orthogonalising_cost
+
+Product = Callable[[NDArray[np.float64]], NDArray[np.float64]]
+
+
+class _Basis:
+    """Orthonormal rows, which begin with the `locked` ones, and the operator's matrix in them."""
+
+    def __init__(self, locked: NDArray[Any], block: int, capacity: int, seed: int) -> None:
+        self.random, self.block = np.random.default_rng(seed), block
+        self.rows = np.empty((len(locked) + capacity + block, locked.shape[1]))
+        self.rows[: len(locked)] = locked
+        self.locked = self.size = len(locked)
+        self.projected = np.zeros((len(self.rows), len(self.rows)))
+        self._append(extend(locked, self._generic()))
+
+    def _generic(self) -> NDArray[np.float64]:
+        return self.random.standard_normal((self.block, self.rows.shape[1]))
+
+    def _append(self, rows: NDArray[Any]) -> None:
+        self.rows[self.size : self.size + self.block] = rows
+
+    def advance(self, product: Product) -> bool:
+        """Apply the operator to the newest block. Returns whether the result was finite."""
+        start, end = self.size, self.size + self.block
+        image, known = np.ascontiguousarray(product(self.rows[start:end])), self.rows[:end]
+        weights = self.projected[start:end]
+        # Nearly all of the image lies in the last two blocks. Taking that out first leaves so
+        # little to cancel that one sweep over the whole basis is enough.
+        for first in (max(0, start - self.block), 0):
+            before = np.einsum("ij,ij->i", image, image)
+            along = image @ known[first:].T
+            image -= along @ known[first:]
+            weights[:, first:end] += along
+        if not np.isfinite(before).all():
+            return False
+        after = np.einsum("ij,ij->i", image, image)
+        fresh, sine = orthonormalise(image)
+        if sine < 1e-2 or (after <= 1e-2 * before).any():
+            # The image is short of new directions, and rounding made some up: renew them.
+            fresh = fresh - (fresh @ known.T) @ known
+            lost = np.einsum("ij,ij->i", fresh, fresh) < 1e-6
+            fresh[lost] = self._generic()[lost]
+            fresh = extend(known, fresh)
+        weights[:, end : end + self.block] = image @ fresh.T
+        self.size = end
+        self._append(fresh)
+        return True
+
+    def ritz(self) -> tuple[Any, Any, Any]:
+        """Descending values, their vectors' weights as columns, and their residuals' lengths."""
+        inside = slice(self.locked, self.size)
+        values, weights = np.linalg.eigh(self.projected[inside, inside])  # reads the lower half
+        values, weights = values[::-1], np.ascontiguousarray(weights[:, ::-1])
+        leak = self.projected[self.size - self.block : self.size, self.size : self.size + self.block]
+        return values, weights, np.linalg.norm(leak.T @ weights[-self.block :], axis=0)
+
+    def noise(self, values: Any, weights: Any) -> Any:
+        """Each value's error from a product that rounds, judged by the asymmetry that it leaves."""
+        inside = slice(self.locked, self.size)
+        asymmetry = self.projected[inside, inside] - self.projected[inside, inside].T
+        mixed = weights.T @ asymmetry @ weights
+        sizes = np.maximum(values, values[0] * EPSILON)
+        return np.sqrt((mixed**2 * np.minimum(1, sizes / sizes[:, None])).sum(axis=0))
+
+    def vectors(self, weights: Any) -> NDArray[np.float64]:
+        return np.asarray(weights.T @ self.rows[self.locked : self.size])
+
+    def restart(self, values: Any, weights: Any) -> None:
+        """Shrink to these Ritz vectors, keeping the block that comes next."""
+        coming = self.rows[self.size : self.size + self.block].copy()
+        leak = self.projected[self.size - self.block : self.size, self.size : self.size + self.block]
+        leak = weights[-self.block :].T @ leak
+        kept = slice(self.locked, self.locked + len(values))
+        self.rows[kept], self.size = self.vectors(weights), kept.stop
+        self.projected[:] = 0
+        self.projected[kept, kept] = np.diag(values)
+        self.projected[kept, self.size : self.size + self.block] = leak
+        self._append(coming)
+
+
+def _hides_copies(values: Any, block: int, tolerance: float, floor: float) -> bool:
+    """A block finds no more copies of a value than it has rows, so as many may mean more."""
+    first, last = values[: max(0, len(values) - block + 1)], values[block - 1 :]
+    tied = (first - last <= 10 * tolerance * first) & (last > floor)
+    return bool((tied & (first - values[-1] > tolerance * first)).any())
+
+
+def krylov(
+    product: Product,
+    side: int,
+    wanted: Wanted,
+    *,
+    step_cost: float,
+    budget: float,
+    floor: float,
+    locked: NDArray[Any] | None = None,
+    rounds: bool = False,
+    block: int = BLOCK,
+) -> Pairs | None:
+    """The wanted eigenpairs orthogonal to `locked`, or None if they cost more than `budget`.
+
+    A pair is done when its residual is within the tolerance of its value, or of `floor`: smaller
+    values are beyond this operator. `step_cost` is that of a product with `BLOCK` rows. If the
+    product `rounds` to float32, the noise that this leaves is measured and returned.
+    """
+    locked = np.empty((0, side)) if locked is None else locked
+    room = (side - len(locked)) // block * block - block
+    count = wanted.count if wanted.energy == np.inf else min(wanted.count, BLOCK)
+    capacity = min(room, max(4 * wanted.count + 4 * block, 640) if count == wanted.count else 2048)
+    if capacity < count + block:
+        return None
+    basis = _Basis(locked, block, capacity, wanted.seed)
+    each_step = step_cost * block / BLOCK
+    # A check costs an eigendecomposition. While that is dearer than a step, check only when the
+    # basis is likely to be large enough.
+    dear_checks = eigh_cost(expected_basis(count, wanted.tolerance)) > each_step
+    due = expected_basis(count, wanted.tolerance) * 0.9 if dear_checks else count + block
+    while budget > 0:
+        if not basis.advance(product):
+            return None
+        size = basis.size - basis.locked
+        budget -= each_step + orthogonalising_cost(side, basis.size) * block / BLOCK
+        is_full = size + block > capacity
+        if size < due and not is_full:
+            continue
+        values, weights, residuals = basis.ritz()
+        budget -= eigh_cost(size)
+        count = wanted.among(values)
+        lowest = max(floor, 16 * EPSILON * values[0] / wanted.tolerance)
+        excess = residuals[:count] / (wanted.tolerance / 2 * np.maximum(values[:count], lowest))
+        unfinished = count - np.count_nonzero(excess <= 1)
+        if not unfinished:
+            values, weights = values[:count], weights[:, :count]
+            if block < count and _hides_copies(values, block, wanted.tolerance, lowest):
+                limits: dict[str, Any] = {"step_cost": step_cost, "budget": budget, "floor": floor}
+                wider = min(4 * block, count)
+                return krylov(product, side, wanted, **limits, locked=locked, rounds=rounds, block=wider)
+            noise = basis.noise(values, weights) if rounds else 0.0
+            return Pairs(values, basis.vectors(weights), "krylov", noise)
+        if is_full:
+            keep = count + max(block, count // 2)
+            if keep + 2 * block > capacity:
+                return None
+            basis.restart(values[:keep], weights[:, :keep])
+            size = keep
+        stride = min(size, 1.5 * unfinished + block) if count <= size else size
+        due = size + (stride if eigh_cost(size) > each_step else 0)
+    return None

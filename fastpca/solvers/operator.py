@@ -1,0 +1,38 @@
+"""The matrix being decomposed."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastpca.data import arithmetic
+from fastpca.data.affine import Affine
+from fastpca.data.scatter import Precision, Scatter
+from fastpca.data.sources import Source
+
+
+class Operator(NamedTuple):
+    """Z: a source's rows under an `Affine`. Vectors go in and come out as rows."""
+
+    source: Source
+    affine: Affine
+
+    @property
+    def side(self) -> int:
+        return self.source.shape[1]
+
+    def scatter(self, precision: Precision | None) -> Scatter:
+        with np.errstate(over="ignore", invalid="ignore"):
+            moments: Scatter = self.source.fold(arithmetic.scatter, Scatter.merge, self.affine, precision)
+        return moments
+
+    def normal_product(self, vectors: NDArray[Any], precision: Precision = Precision.DOUBLE) -> Any:
+        """``vectors @ Z.T @ Z``."""
+        return self.source.fold(arithmetic.normal_product, np.add, self.affine, vectors.T, precision).T
+
+    def r_factor(self, vectors: NDArray[Any]) -> Any:
+        return self.source.fold(arithmetic.r_factor, arithmetic.merge_factors, self.affine, vectors.T)
+
+    def project(self, vectors: NDArray[Any], dtype: Any = np.float64) -> Any:
+        """``Z @ vectors.T``, in the source's own kind of array."""
+        return self.source.map(arithmetic.project, self.affine, vectors.T, columns=len(vectors), dtype=dtype)

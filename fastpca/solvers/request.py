@@ -1,0 +1,44 @@
+"""What a caller wants from a decomposition, and what the eigensolvers hand back."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+EPSILON = float(np.finfo(np.float64).eps)
+
+
+class Wanted(NamedTuple):
+    """The leading `count` eigenpairs, or fewer if fewer sum to more than `energy`."""
+
+    count: int
+    tolerance: float  # on each eigenvalue, relative to itself
+    energy: float = np.inf
+    seed: int = 0
+
+    def among(self, values: Any) -> int:
+        """How many of these descending values are wanted; more than there are, if they fall short."""
+        if self.energy == np.inf:
+            return self.count
+        return min(self.count, int(np.searchsorted(values.cumsum(), self.energy, "right")) + 1)
+
+
+class Pairs(NamedTuple):
+    """Descending eigenvalues with their vectors as rows. There may be more than were wanted."""
+
+    values: Any
+    vectors: Any
+    route: str
+    noise: Any = 0.0  # a bound on each value's error from rounding
+
+
+class Request(NamedTuple):
+    """`rank` is a count, a share of the variance, a rule on the whole `Spectrum`, or None for all."""
+
+    rank: int | float | Callable[[Any], int] | None = None
+    centre: bool = True
+    standardize: bool = False
+    weights: Any = None
+    tolerance: float | None = None
+    seed: int = 0
+    iterate: bool = False  # take the Krylov route whatever it costs

@@ -1,0 +1,115 @@
+"""The cost model, in nanoseconds of one core, and the choice of route that follows from it.
+
+The choice depends on the shape, the type and the CPU, never on the thread count or on a timing,
+so that a fit can be repeated bit for bit.
+"""
+
+import math
+from typing import NamedTuple
+
+from fastpca.data.dense import flops_per_nanosecond
+from fastpca.data.memory import memory_limit
+from fastpca.data.scatter import Precision
+from fastpca.kernels.dot import FLOAT32, FLOAT64, INT16, Kind
+
+BLOCK = 16  # vectors in a Krylov step
+_BYTES_PER_NANOSECOND = 16.0
+_STEP_OVERHEAD = 200_000.0
+_SERIAL = 2.0  # LAPACK gets one thread where the kernels get at least two
+
+
+class Problem(NamedTuple):
+    """A matrix with `side` columns, turned if possible so that those are the fewer."""
+
+    rows: int
+    side: int
+    count: int  # of components, or a guess at it
+    tolerance: float
+    itemsize: int
+    exact: Kind | None = None
+    stored: int | None = None  # cells of a sparse matrix
+    pass_cost: float = 0.0
+
+
+class Plan(NamedTuple):
+    iterate: bool  # on the data itself, with the Gram matrix as the fallback
+    precision: Precision  # of the Gram matrix
+    direct_cost: float
+
+
+def eigh_cost(side: float) -> float:
+    return _SERIAL * side * side * (40 + 8 * side / flops_per_nanosecond(FLOAT64))
+
+
+def orthogonalising_cost(side: int, basis: float) -> float:
+    return _STEP_OVERHEAD + _SERIAL * 8 * BLOCK * side * (basis + 4 * BLOCK) / flops_per_nanosecond(FLOAT64)
+
+
+def expected_basis(count: int, tolerance: float) -> float:
+    """The Krylov vectors that a decaying spectrum needs."""
+    digits = -math.log10(tolerance)
+    return count * (1.4 + digits / 12) + BLOCK * (2 + digits * 0.75)
+
+
+def product_cost(cells: float, itemsize: int, width: int, kind: Kind) -> float:
+    return cells * (2 * width / flops_per_nanosecond(kind) + itemsize / _BYTES_PER_NANOSECOND)
+
+
+def krylov_cost(side: int, count: int, tolerance: float, step_cost: float) -> float:
+    basis = expected_basis(count, tolerance)
+    if basis > 0.7 * side:
+        return math.inf
+    steps = basis / BLOCK * (step_cost + orthogonalising_cost(side, basis / 2))
+    return steps + 2 * eigh_cost(basis)
+
+
+def gram_step_cost(side: int) -> float:
+    return product_cost(side * side, 8, BLOCK, FLOAT64)
+
+
+def eigenpairs_cost(side: int, count: int, tolerance: float) -> float:
+    return min(eigh_cost(side), krylov_cost(side, count, tolerance, gram_step_cost(side)))
+
+
+def step_precision(problem: Problem) -> Precision:
+    """The precision in which to try products with the data first."""
+    is_single = problem.tolerance >= 1e-5 and problem.stored is None
+    return Precision.SINGLE if is_single else Precision.DOUBLE
+
+
+def step_cost(problem: Problem, precision: Precision, width: int = BLOCK) -> float:
+    """One product ``Z.T @ Z @ V``."""
+    if problem.stored is not None:
+        return (3.0 * problem.stored + 60.0 * problem.rows) * width / BLOCK
+    cells, kind = problem.rows * problem.side, FLOAT64 if precision is Precision.DOUBLE else FLOAT32
+    return product_cost(cells, problem.itemsize, 2 * width, kind) + cells * (0.1 + problem.pass_cost)
+
+
+def direct_bytes(side: int, full: bool) -> float:
+    """The Gram matrix and its merges, or LAPACK's copy, vectors and workspace."""
+    return 8.0 * side * side * (5 if full else 3)
+
+
+def choose(problem: Problem) -> Plan:
+    rows, side, count, tolerance = problem[:4]
+    if rows * side * side < 1 << 22:
+        return Plan(False, Precision.DOUBLE, 0.0)
+
+    def gram_cost(kind: Kind) -> float:
+        dense = rows * side * (side / flops_per_nanosecond(kind) + 0.3 + problem.pass_cost)
+        if problem.stored is not None:
+            dense = min(dense + 2 * rows * side, step_cost(problem, Precision.DOUBLE, side))
+        return dense + 3 * side * side
+
+    solve = eigenpairs_cost(side, count, tolerance)
+    direct, precision = gram_cost(problem.exact or FLOAT64) + solve, Precision.DOUBLE
+    # Rounding errors average out over many rows. If they will not, a pass must repair them.
+    repair = solve + step_cost(problem, Precision.DOUBLE, count + BLOCK // 2)
+    coarse = gram_cost(INT16) + solve + repair * min(1, 0.01 / (tolerance * math.sqrt(rows)))
+    if problem.exact is None and problem.stored is None and 2 * count <= side and coarse < 0.85 * direct:
+        direct, precision = coarse, Precision.COARSE
+    if direct_bytes(side, full=False) > memory_limit():
+        return Plan(True, precision, math.inf)
+    iterative = krylov_cost(side, count, tolerance, step_cost(problem, step_precision(problem)))
+    # A flat spectrum takes more steps than the model says, so a near tie goes to the Gram matrix.
+    return Plan(iterative < 0.7 * direct, precision, direct)

@@ -1,0 +1,73 @@
+"""Eigenvalues too small for a Gram matrix to resolve, found from the data itself.
+
+Squaring the data drowns whatever lies under about 1e-16 of the largest eigenvalue. Projected onto
+the directions that are left after the resolved ones, the data no longer holds the large values,
+and the error falls to 1e-16 of the largest *singular* value.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fastpca.solvers import routes
+from fastpca.solvers.gram import require_room
+from fastpca.solvers.krylov import krylov
+from fastpca.solvers.operator import Operator
+from fastpca.solvers.orthonormal import orthonormalise
+from fastpca.solvers.request import EPSILON, Pairs, Wanted
+
+_NEGLIGIBLE = 1e-15  # of the largest eigenvalue: a little under the least that is promised
+
+
+def resolved_count(values: Any, noise: Any, tolerance: float) -> int:
+    """How many leading values stand clear enough of their rounding noise."""
+    clear = values * tolerance >= noise
+    return len(values) if clear.all() else int(clear.argmin())
+
+
+def _by_qr(operator: Operator, pairs: Pairs, known: int, is_complete: bool) -> Pairs:
+    require_room(operator.side, full=True)
+    rest = pairs.vectors[known:]
+    if not is_complete:
+        rest = np.linalg.qr(pairs.vectors[:known].T, mode="complete")[0][:, known:].T
+    _, singular, rotation = np.linalg.svd(operator.r_factor(rest), full_matrices=False)
+    values = np.concatenate([pairs.values[:known], singular**2])
+    return Pairs(values, np.vstack([pairs.vectors[:known], rotation @ rest]), "qr")
+
+
+def resolve(
+    operator: Operator, pairs: Pairs, known: int, wanted: Wanted, step_cost: float, is_complete: bool
+) -> Pairs:
+    """Keep the first `known` pairs and find the rest anew. `is_complete` says that the pairs'
+    vectors span every direction in which the data varies."""
+    rows, side = operator.source.shape
+    route, largest = pairs.route, pairs.values[0]
+    while known < wanted.among(pairs.values):
+        left = side - known
+        by_qr = step_cost * left / routes.BLOCK + 4 * routes.eigh_cost(left) + rows * left * left / 10
+        rest = wanted._replace(
+            count=wanted.count - known, energy=wanted.energy - pairs.values[:known].sum()
+        )
+        found = None
+        if routes.krylov_cost(left, rest.count, rest.tolerance, step_cost) < by_qr:
+            # One more product clears the known vectors of the directions that are now sought.
+            locked = pairs.vectors[:known]
+            locked = orthonormalise(operator.normal_product(locked))[0] if known else locked
+            budget = by_qr if math.isfinite(by_qr) else 1000 * step_cost
+            limits: dict[str, Any] = {"step_cost": step_cost, "budget": budget, "locked": locked}
+            found = krylov(operator.normal_product, side, rest, floor=_NEGLIGIBLE * largest, **limits)
+        if found is None:
+            pairs, route = _by_qr(operator, pairs, known, is_complete), "qr"
+            break
+        values = np.concatenate([pairs.values[:known], found.values])
+        pairs, is_complete = Pairs(values, np.vstack([locked, found.vectors]), route), False
+        noise = 16 * EPSILON * max(found.values.sum(), 0)
+        known += max(1, resolved_count(found.values, noise, wanted.tolerance))
+        route = route if route.endswith("+deflation") else route + "+deflation"
+        if known < len(values) and values[known] + noise < _NEGLIGIBLE * largest:
+            values[known:][values[known:] < noise] = 0
+            break
+    order = np.argsort(-pairs.values, kind="stable")
+    floor = (8 * EPSILON) ** 2 * math.sqrt(side) * largest
+    return Pairs(pairs.values[order], pairs.vectors[order], route, floor)
