@@ -1,1 +1,38 @@
-"""Fast, exact PCA and nearest neighbours."""
+"""Fast PCA, SVD and exact nearest neighbours that are right by default.
+
+The subpackages, each of which imports only from those before it: `kernels` (Numba), `data`
+(sources of rows and block arithmetic), `solvers` and `search`, `estimators`, `io`, `plot`, `cli`.
+"""
+
+from fastpca.estimators.denoising import denoise, reconstruction_errors
+from fastpca.estimators.functions import center, covariance, knn, randomized_svd, truncated_svd
+from fastpca.estimators.incremental_pca import IncrementalPCA
+from fastpca.estimators.neighbors import KNeighborsTransformer, NearestNeighbors
+from fastpca.estimators.pca import PCA
+from fastpca.estimators.pca_classifier import PCAClassifier
+from fastpca.estimators.pca_classifier_cv import PCAClassifierCV
+from fastpca.estimators.protocol import NotFittedError
+from fastpca.estimators.supervised import KNeighborsClassifier, KNeighborsRegressor
+from fastpca.estimators.truncated_svd import TruncatedSVD
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "PCA",
+    "IncrementalPCA",
+    "KNeighborsClassifier",
+    "KNeighborsRegressor",
+    "KNeighborsTransformer",
+    "NearestNeighbors",
+    "NotFittedError",
+    "PCAClassifier",
+    "PCAClassifierCV",
+    "TruncatedSVD",
+    "center",
+    "covariance",
+    "denoise",
+    "knn",
+    "randomized_svd",
+    "reconstruction_errors",
+    "truncated_svd",
+]

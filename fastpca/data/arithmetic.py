@@ -42,7 +42,13 @@ def normal_product(block: Any, affine: Affine, thin: NDArray[Any], precision: Pr
 
 
 def project(
-    block: Any, affine: Affine, thin: Any, offset: Any = None, *, dtype: Any = np.float64, out: Any = None
+    block: Any,
+    affine: Affine,
+    thin: Any,
+    offset: Any = None,
+    *,
+    dtype: Any = np.float64,
+    out: Any = None,
 ) -> Any:
     """``Z @ thin + offset``, C-ordered. It may or may not be written to `out`."""
     if _suits_kernels(block) and thin.size:
@@ -59,7 +65,9 @@ def project(
         if not thin.size:
             return np.empty((block.shape[0], 0), dtype)
         return np.ascontiguousarray(sparse.project(block, affine, thin, offset), dtype)
-    if not (isinstance(block, np.ndarray) and (block.dtype.kind != "f" or np.isfinite(block).all())):
+    if not (
+        isinstance(block, np.ndarray) and (block.dtype.kind != "f" or np.isfinite(block).all())
+    ):
         check_finite(block)
     return cast(device.project(block, affine, thin, offset), dtype)
 

@@ -23,11 +23,15 @@ def _on_one_thread(function: Callable[..., Any], *arguments: Any) -> Any:
         return function(*arguments)
 
 
-def _fold_chunk(chunk: Any, top: int, step: Step, merge: Step, affine: Affine, *arguments: Any) -> Any:
+def _fold_chunk(
+    chunk: Any, top: int, step: Step, merge: Step, affine: Affine, *arguments: Any
+) -> Any:
     return _sliced(chunk, top).fold(step, merge, affine, *arguments)
 
 
-def _map_chunk(chunk: Any, top: int, step: Step, options: dict[str, Any], affine: Affine, *arguments: Any) -> Any:
+def _map_chunk(
+    chunk: Any, top: int, step: Step, options: dict[str, Any], affine: Affine, *arguments: Any
+) -> Any:
     return _sliced(chunk, top).map(step, affine, *arguments, **options)
 
 
@@ -89,9 +93,13 @@ class Cluster:
     def fold_lazily(self, step: Step, merge: Step, affine: Affine, *arguments: Any) -> Any:
         fold, combine, affines = _lazily(_fold_chunk), _lazily(_merge_all), self._affines(affine)
         step, merge, *shared = map(_once, (step, merge, *arguments))
-        level = [fold(chunk, top, step, merge, affines[top], *shared) for chunk, top, _ in self._chunks]
+        level = [
+            fold(chunk, top, step, merge, affines[top], *shared) for chunk, top, _ in self._chunks
+        ]
         while len(level) > 1:
-            level = [combine(merge, *level[at : at + FAN_IN]) for at in range(0, len(level), FAN_IN)]
+            level = [
+                combine(merge, *level[at : at + FAN_IN]) for at in range(0, len(level), FAN_IN)
+            ]
         return level[0]
 
     def fold(self, step: Step, merge: Step, affine: Affine, *arguments: Any) -> Any:
@@ -111,13 +119,22 @@ class Cluster:
         )
 
     def map(
-        self, step: Step, affine: Affine, *arguments: Any, columns: int | None, dtype: Any, out: Any = None, row_bytes: int = 0
+        self,
+        step: Step,
+        affine: Affine,
+        *arguments: Any,
+        columns: int | None,
+        dtype: Any,
+        out: Any = None,
+        row_bytes: int = 0,
     ) -> Any:
         task, affines = _lazily(_map_chunk), self._affines(affine)
         options = {"columns": columns, "dtype": dtype, "row_bytes": row_bytes}
         step, settings, *shared = map(_once, (step, options, *arguments))
         result = self.map_lazily(
-            lambda chunk, top, _: task(chunk, top, step, settings, affines[top], *shared), columns, dtype
+            lambda chunk, top, _: task(chunk, top, step, settings, affines[top], *shared),
+            columns,
+            dtype,
         )
         if out is None:
             return result
@@ -128,10 +145,17 @@ class Cluster:
             result.store(out)
         return out
 
-    def stream(self, step: Step, affine: Affine, *arguments: Any, row_bytes: int = 0, **options: Any) -> Iterator[Any]:
+    def stream(
+        self, step: Step, affine: Affine, *arguments: Any, row_bytes: int = 0, **options: Any
+    ) -> Iterator[Any]:
         for chunk, top, bottom in self._chunks:
             rows = affine.for_rows(top, bottom)
-            yield from _sliced(chunk.compute(), top).stream(step, rows, *arguments, row_bytes=row_bytes, **options)
+            yield from _sliced(chunk.compute(), top).stream(
+                step, rows, *arguments, row_bytes=row_bytes, **options
+            )
+
+    def holding(self, array: Any) -> "Cluster":
+        return Cluster(array.persist())
 
     def transposed(self) -> "Cluster":
         return Cluster(self.array.T)

@@ -19,8 +19,10 @@ def is_dask(array: Any) -> bool:
 
 def is_foreign(array: Any) -> bool:
     """Whether this is an Array API array of a library other than NumPy."""
-    return not isinstance(array, np.ndarray) and hasattr(array, "__dlpack_device__") and (
-        hasattr(array, "device") and hasattr(array, "ndim")
+    return (
+        not isinstance(array, np.ndarray)
+        and hasattr(array, "__dlpack_device__")
+        and (hasattr(array, "device") and hasattr(array, "ndim"))
     )
 
 
@@ -54,8 +56,8 @@ def to_host(array: Any) -> NDArray[Any]:
 
 
 def beside(values: Any, array: Any) -> Any:
-    """Host values as an array of the same library, and on the same device, as `array`."""
-    if isinstance(array, np.ndarray) or is_foreign(values):
+    """Host values as an array of the same library, and on the same device, as `array`, if it is foreign."""
+    if array is None or not is_foreign(array) or is_foreign(values):
         return values
     values = np.require(values, requirements="CW")  # PyTorch takes nothing else
     return namespace(array).asarray(values, device=array.device)
@@ -69,8 +71,8 @@ def numpy_dtype(array: Any) -> np.dtype:
 
 
 def cast(array: Any, dtype: Any) -> Any:
-    if isinstance(array, np.ndarray):
-        return array.astype(dtype, copy=False)
+    if not is_foreign(array):
+        return array if array.dtype == dtype else array.astype(dtype)
     xp = namespace(array)
     return xp.astype(array, getattr(xp, np.dtype(dtype).name), copy=False)
 

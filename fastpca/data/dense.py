@@ -97,7 +97,10 @@ def project(
     kind = FLOAT32 if out.dtype == np.float32 else FLOAT64
     matrix, width = describe(block, affine, kind), thin.shape[1]
     in_place = affine is IDENTITY and block.dtype == out.dtype and row_span(block) is not None
-    chunk, panel = min(products.CHUNK, matrix.columns), min(products.PANEL, round_up(width, PADDING))
+    chunk, panel = (
+        min(products.CHUNK, matrix.columns),
+        min(products.PANEL, round_up(width, PADDING)),
+    )
     height = _task_height(block, round_up(chunk, PADDING) * kind.word_bytes + 8 * panel)
     kernel, strips = products.project(kind), _strips(thin, kind)
     shared = (matrix, in_place, multiply(kind).address, strips)
@@ -118,11 +121,21 @@ def normal_product(
     kind = FLOAT64 if precision is Precision.DOUBLE else FLOAT32
     matrix, width = describe(block, affine, kind), round_up(thin.shape[1], kind.lanes(TARGET))
     pitch = len(matrix.column_shift)
-    height = min(products.CHUNK, max(64, _L2_BYTES // (pitch * kind.word_bytes) // PADDING * PADDING))
+    height = min(
+        products.CHUNK, max(64, _L2_BYTES // (pitch * kind.word_bytes) // PADDING * PADDING)
+    )
     parts, part_rows = split_rows(matrix.rows, height, 8 * width * pitch)
     results = allocate(parts * width * pitch, zeroed=True)
     kernel = products.normal_product(kind)
-    shared = (matrix, multiply(kind).address, _strips(thin, kind), width, height, part_rows, results)
+    shared = (
+        matrix,
+        multiply(kind).address,
+        _strips(thin, kind),
+        width,
+        height,
+        part_rows,
+        results,
+    )
 
     def worker(queue: Any) -> int:
         scores, sums = allocate(height * width, kind.name), allocate(height * width)
@@ -138,6 +151,8 @@ def materialise(block: NDArray[Any], affine: Affine, out: NDArray[Any]) -> None:
     matrix, kernel, height = describe(block, affine, kind), products.copy_out(kind), 2 * PADDING
 
     def worker(queue: Any) -> int:
-        return int(kernel(queue, matrix, height, out, _room_for_strips(height, products.CHUNK, kind)))
+        return int(
+            kernel(queue, matrix, height, out, _room_for_strips(height, products.CHUNK, kind))
+        )
 
     pool.run(worker, -(-matrix.rows // height), block.size)

@@ -70,10 +70,14 @@ def _attempts(
 def _layout(attempt: _Attempt, multiplied: bool) -> gram.Layout:
     kind, narrowing = attempt.kind, 0
     if kind.is_integer:
-        narrowing = (narrow.narrow_exactly(kind) if attempt.exact else narrow.narrow_randomly).address
+        narrowing = (
+            narrow.narrow_exactly(kind) if attempt.exact else narrow.narrow_randomly
+        ).address
     height = narrow.INTEGER_BLOCK_ROWS if kind.is_integer else _FLOAT_BLOCK_ROWS
     height = height if multiplied else 2 * PADDING
-    strip_bytes, stage_bytes = ((lines + 1) * VECTOR_BYTES for lines in (height // kind.depth, height))
+    strip_bytes, stage_bytes = (
+        (lines + 1) * VECTOR_BYTES for lines in (height // kind.depth, height)
+    )
     product = multiply(kind).address if multiplied else 0
     lanes = kind.lanes(TARGET)
     return gram.Layout(narrowing, product, height, kind.depth, lanes, strip_bytes, stage_bytes)
@@ -113,7 +117,9 @@ def _sum_by_patches(matrix: Matrix, layout: gram.Layout, row_work: float) -> tup
         rows = min(blocks * layout.height, matrix.rows - top)
 
         def pack(queue: Any, top: int = top) -> int:
-            return int(gram.pack_blocks(queue, matrix, layout, top, sums, *packed, _stage(layout, pitch)))
+            return int(
+                gram.pack_blocks(queue, matrix, layout, top, sums, *packed, _stage(layout, pitch))
+            )
 
         def add_products(queue: Any, rows: int = rows) -> int:
             return int(gram.multiply_patches(queue, layout, rows, pitch, *packed, products))
@@ -145,7 +151,9 @@ def _is_constant(block: NDArray[Any], columns: NDArray[np.intp]) -> bool:
     return all((part == block[0, columns]).all() for part in parts)
 
 
-def _try(block: NDArray[Any], affine: Affine, attempt: _Attempt, multiplied: bool) -> Scatter | None:
+def _try(
+    block: NDArray[Any], affine: Affine, attempt: _Attempt, multiplied: bool
+) -> Scatter | None:
     kind, (rows, columns) = attempt.kind, block.shape
     stage = FLOAT32 if kind.is_integer else kind
     shifted = affine._replace(column_shift=attempt.shift)
@@ -189,7 +197,9 @@ def scatter(
 ) -> Scatter:
     """One pass about a guess at the mean, and a second in the rare case that the guess was bad."""
     attempts = _attempts(block, affine, precision, centre)
-    result = next(filter(None, (_try(block, affine, each, precision is not None) for each in attempts)))
+    result = next(
+        filter(None, (_try(block, affine, each, precision is not None) for each in attempts))
+    )
     if centre is None and (result.weight * result.offset**2 > 8 * result.squares).any():
         return scatter(block, affine, precision, result.mean / _scale(affine))
     return result

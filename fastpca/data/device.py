@@ -38,7 +38,9 @@ def scatter(block: Any, affine: Affine, precision: Precision | None) -> Scatter:
     if roots is not None:
         values *= beside(roots, block)[:, None]
     matrix = None if precision is None else to_host(values.T @ values)
-    squares = to_host(xp.sum(values * values, axis=0)) if matrix is None else matrix.diagonal().copy()
+    squares = (
+        to_host(xp.sum(values * values, axis=0)) if matrix is None else matrix.diagonal().copy()
+    )
     return Scatter(weight, to_host(origin).copy(), to_host(offset), squares, matrix)
 
 

@@ -1,9 +1,10 @@
 """Naming the cell that is NaN or infinite, once a kernel has noticed that there is one."""
 
+from typing import Any
+
 import numpy as np
 
 from fastpca.data.containers import is_sparse, namespace, to_host
-from typing import Any
 
 _CELLS_AT_A_TIME = 1 << 22
 

@@ -30,15 +30,27 @@ class Source(Protocol):
         """Merge ``step(block, its affine, *arguments)`` over the blocks, in a fixed order."""
 
     def map(
-        self, step: Step, affine: Affine, *arguments: Any, columns: int | None, dtype: Any, out: Any = None, row_bytes: int = 0
+        self,
+        step: Step,
+        affine: Affine,
+        *arguments: Any,
+        columns: int | None,
+        dtype: Any,
+        out: Any = None,
+        row_bytes: int = 0,
     ) -> Any:
         """Stack ``step(block, its affine, *arguments, dtype=, out=)``: `columns` wide, or a vector.
 
         Blocks are cut so that the step's working memory, `row_bytes` a row, stays bounded.
         """
 
-    def stream(self, step: Step, affine: Affine, *arguments: Any, row_bytes: int = 0, **options: Any) -> Iterator[Any]:
+    def stream(
+        self, step: Step, affine: Affine, *arguments: Any, row_bytes: int = 0, **options: Any
+    ) -> Iterator[Any]:
         """Each block's result in turn, computed here."""
+
+    def holding(self, array: Any) -> "Source":
+        """A source of this kind for a result of `map`, which is worth keeping for many passes."""
 
     def transposed(self) -> "Source | None":
         """The source of the columns, if they can be read."""
@@ -67,8 +79,15 @@ class Sliced:
     HDF5 datasets and Zarr arrays. `first_row` is where it starts in a larger whole;
     `expand` makes each block of a sparse matrix dense."""
 
-    def __init__(self, array: Any, first_row: int = 0, *, block_rows: int = 0, expand: bool = False) -> None:
-        self.array, self.first_row, self.block_rows, self.expand = array, first_row, block_rows, expand
+    def __init__(
+        self, array: Any, first_row: int = 0, *, block_rows: int = 0, expand: bool = False
+    ) -> None:
+        self.array, self.first_row, self.block_rows, self.expand = (
+            array,
+            first_row,
+            block_rows,
+            expand,
+        )
         self.shape: tuple[int, int] = tuple(array.shape)
         self.dtype = numpy_dtype(array)
         self.is_resident = isinstance(array, np.ndarray) or is_sparse(array) or is_foreign(array)
@@ -87,11 +106,11 @@ class Sliced:
                 size in array.strides and min(array.strides) >= 0
             )
             budget = _VIEWED_BYTES // size if viewed else _COPIED_BYTES // 8
-            return max(1, min(most, budget // columns, 1 << 22))
+            return max(1, min(most, budget // (columns or 1), 1 << 22))
         if is_sparse(array):
             return min(most, _SPARSE_ROWS) if array.format == "csr" else rows
         if is_foreign(array):
-            return max(1, min(most, _DEVICE_CELLS // columns))
+            return max(1, min(most, _DEVICE_CELLS // (columns or 1)))
         wanted = max(1, min(most, _COPIED_BYTES // (columns * size)))
         stored = (getattr(array, "chunks", None) or (1,))[0]  # each is decoded whole
         return wanted if stored > 4 * wanted else max(1, wanted // stored) * stored
@@ -107,14 +126,20 @@ class Sliced:
     def _tops(self, step: Step, height: int) -> Iterable[int]:
         return tracked(range(0, self.shape[0], height), step.__name__)
 
-    def _apply(self, step: Step, top: int, height: int, affine: Affine, *arguments: Any, **options: Any) -> Any:
+    def _apply(
+        self, step: Step, top: int, height: int, affine: Affine, *arguments: Any, **options: Any
+    ) -> Any:
         bottom = min(top + height, self.shape[0])
         try:
-            return step(self._read(top, bottom), affine.for_rows(top, bottom), *arguments, **options)
+            return step(
+                self._read(top, bottom), affine.for_rows(top, bottom), *arguments, **options
+            )
         except NonFiniteError as error:
             raise error.moved_down(self.first_row + top) from None
 
-    def stream(self, step: Step, affine: Affine, *arguments: Any, row_bytes: int = 0, **options: Any) -> Iterator[Any]:
+    def stream(
+        self, step: Step, affine: Affine, *arguments: Any, row_bytes: int = 0, **options: Any
+    ) -> Iterator[Any]:
         height = self._block_rows(row_bytes)
         for top in self._tops(step, height):
             yield self._apply(step, top, height, affine, *arguments, **options)
@@ -127,7 +152,14 @@ class Sliced:
         return total
 
     def map(
-        self, step: Step, affine: Affine, *arguments: Any, columns: int | None, dtype: Any, out: Any = None, row_bytes: int = 0
+        self,
+        step: Step,
+        affine: Affine,
+        *arguments: Any,
+        columns: int | None,
+        dtype: Any,
+        out: Any = None,
+        row_bytes: int = 0,
     ) -> Any:
         rows, result_bytes = self.shape[0], (columns or 1) * np.dtype(dtype).itemsize
         shape = (rows,) if columns is None else (rows, columns)
@@ -140,7 +172,9 @@ class Sliced:
         in_place = direct and isinstance(self.array, np.ndarray) and not row_bytes
         height = self._block_rows(0 if in_place else row_bytes + result_bytes)
         if out is None:
-            require_memory(rows * result_bytes, "The result", "Take fewer rows at a time, or pass out=.")
+            require_memory(
+                rows * result_bytes, "The result", "Take fewer rows at a time, or pass out=."
+            )
             if height >= rows:
                 return self._apply(step, 0, height, affine, *arguments, dtype=dtype)
             out = np.empty(shape, dtype)
@@ -151,6 +185,9 @@ class Sliced:
             if result is not target:
                 out[place] = result
         return out
+
+    def holding(self, array: Any) -> "Sliced":
+        return Sliced(array)
 
     def transposed(self) -> "Sliced | None":
         if self.is_resident:

@@ -47,7 +47,11 @@ def _times(block: Any, thin: NDArray[Any]) -> NDArray[np.float64]:
 
 def _column_sums(block: Any, weights: Any, shift: Any, scale: Any) -> NDArray[np.float64]:
     size = 3 * block.shape[1]
-    return _run(block, sparse_sums, block.format == "csc", size, weights, shift, scale).reshape(-1, 3).T
+    return (
+        _run(block, sparse_sums, block.format == "csc", size, weights, shift, scale)
+        .reshape(-1, 3)
+        .T
+    )
 
 
 def _shift_full_columns(block: Any, affine: Affine) -> tuple[Any, Affine]:
@@ -111,7 +115,9 @@ def _diagonal(block: Any, affine: Affine) -> Scatter:
     absent = np.where(stored < weight * (1 - 1e-12), weight - stored, 0)
     offset = (linear - absent * origin) / (weight or 1.0)
     squares += absent * origin**2 - weight * offset**2
-    return Scatter(weight, origin, offset, np.where(squares <= 1e-9 * weight * offset**2, 0, squares))
+    return Scatter(
+        weight, origin, offset, np.where(squares <= 1e-9 * weight * offset**2, 0, squares)
+    )
 
 
 def scatter(block: Any, affine: Affine, precision: Precision | None) -> Scatter:

@@ -64,7 +64,9 @@ def _follows(distance: float, index: int, other_distance: float, other_index: in
 
 
 @helper
-def _replace_worst(distances: Float64s, indices: Int64s, size: int, distance: float, index: int) -> None:
+def _replace_worst(
+    distances: Float64s, indices: Int64s, size: int, distance: float, index: int
+) -> None:
     at, child = 0, 1
     while child < size:
         other = min(child + 1, size - 1)
@@ -132,7 +134,13 @@ def _drop_unreachable(pending: Pending, query: int) -> int:
 
 @Kernel
 def settle(
-    goal: Goal, answers: Answers, pending: Pending, query: int, rows: Rows, next_copy: Int32s, last: int
+    goal: Goal,
+    answers: Answers,
+    pending: Pending,
+    query: int,
+    rows: Rows,
+    next_copy: Int32s,
+    last: int,
 ) -> int:
     """Make room among a query's candidates or, the `last` time, finish and sort its answer."""
     count = _drop_unreachable(pending, query)

@@ -12,7 +12,17 @@ from numba import float64
 
 from fastpca.kernels.jit import family, helper
 from fastpca.kernels.span import Float64s, Int64s, length, local
-from fastpca.kernels.vector import Vector, absolute, largest, load, maximum, power, splat, store, total
+from fastpca.kernels.vector import (
+    Vector,
+    absolute,
+    largest,
+    load,
+    maximum,
+    power,
+    splat,
+    store,
+    total,
+)
 
 LANES = 8
 Line = Vector(float64, LANES)
@@ -90,7 +100,13 @@ def measure(metric: str) -> Callable[..., int]:
     chebyshev, cosine = metric == "chebyshev", metric == "cosine"
 
     def measure(
-        query: Float64s, rows: Float64s, count: int, pitch: int, order: Int64s, p: float, out: Float64s
+        query: Float64s,
+        rows: Float64s,
+        count: int,
+        pitch: int,
+        order: Int64s,
+        p: float,
+        out: Float64s,
     ) -> int:
         """The distance from `query` to each of `count` rows, as `rows.gather` prepares them."""
         columns = order[length(order) - 2]

@@ -121,7 +121,9 @@ def round_off(
 
 
 @helper
-def _find_centre(rows: Rows, members: Int32s, count: int, batch: Float64s, centre: Float64s) -> None:
+def _find_centre(
+    rows: Rows, members: Int32s, count: int, batch: Float64s, centre: Float64s
+) -> None:
     """The mean of a sample, without those of its rows that lie far from the rest."""
     picks, spreads = local(int32, BATCH), local(float64, BATCH)
     size = min(BATCH, count // 32 + 2)
@@ -178,7 +180,9 @@ def encode(
             seen[at] = -1
         kept, widest_squared, longest, worst, overflows = 0, 0.0, 0.0, 0.0, False
         for i in range(count):
-            if i % BATCH == 0 and call(rows.gather, rows, members[i:], min(BATCH, count - i), batch):
+            if i % BATCH == 0 and call(
+                rows.gather, rows, members[i:], min(BATCH, count - i), batch
+            ):
                 return 1
             if i + BATCH < count:
                 fetch(rows, members[i + BATCH])
@@ -198,7 +202,10 @@ def encode(
                 continue
             slot[0], slot[1], members[kept] = point, kept, point
             measures[2 * kept], measures[2 * kept + 1] = squares, 1 / gain
-            widest_squared, overflows = max(widest_squared, squares), overflows | (not squares < SAFE_HIGH)
+            widest_squared, overflows = (
+                max(widest_squared, squares),
+                overflows | (not squares < SAFE_HIGH),
+            )
             longest, worst = max(longest, squares * gain * gain), max(worst, errors)
             kept += 1
         radius = math.inf if overflows else max(math.sqrt(widest_squared), SMALLEST_RADIUS)

@@ -62,7 +62,10 @@ def narrow_randomly(strip: Bytes, rows: int, out: Bytes, scales: Float64s, seed:
     pairs = (rows + 1) // 2
     even, odd, extreme = splat(Real, 0), splat(Real, 0), splat(Real, 0)
     for step in range(pairs):
-        first, second = load(Real, strip, 2 * step * LANES), load(Real, strip, (2 * step + 1) * LANES)
+        first, second = (
+            load(Real, strip, 2 * step * LANES),
+            load(Real, strip, (2 * step + 1) * LANES),
+        )
         even, odd = fma(first, first, even), fma(second, second, odd)
         extreme = maximum(maximum(absolute(first), absolute(second)), extreme)
     squares, gains, seeds = local(float32, LANES), local(float32, LANES), local(int32, LANES)

@@ -122,7 +122,9 @@ def normal_product(kind: Kind) -> Callable[..., int]:
                     block = Strips(window, strip_bytes, VECTOR_BYTES, sums)
                     columns = min(PANEL, matrix.columns - left)
                     target = out[left:]
-                    call(multiply, TRANSPOSED, projected, block, target, pitch, width, columns, rows)
+                    call(
+                        multiply, TRANSPOSED, projected, block, target, pitch, width, columns, rows
+                    )
                 if cancelled(queue):
                     return 0
         return 0

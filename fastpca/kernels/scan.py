@@ -110,7 +110,11 @@ def scan_codes(
             whole_slack = int(slack * (1 + search.rounding)) + 2
             margin = squares * search.rounding + radius * (radius + scale) * 2.0**-80
             queries[filled], starts[filled] = query, whole_slack - BIAS * code_sum
-            bases[filled], tops[filled], slacks[filled] = squares - margin, 2 * margin, 2 * whole_slack
+            bases[filled], tops[filled], slacks[filled] = (
+                squares - margin,
+                2 * margin,
+                2 * whole_slack,
+            )
             units[filled], per_units[filled] = 2 * scale * radius, gain / (2 * radius)
             slopes[filled] = radius * gain
             thresholds[filled] = _threshold(bases[filled], reach, per_units[filled])
@@ -120,12 +124,16 @@ def scan_codes(
         for top in range(0, size if filled else 0, PANEL):
             codes = leaves.codes[(first + top) * leaves.steps :]
             scales, heights = leaves.scales[first + top :], leaves.heights[first + top :]
-            hits = screen(walk, (search.words, codes, starts, slopes, thresholds, scales, heights, sums))
+            hits = screen(
+                walk, (search.words, codes, starts, slopes, thresholds, scales, heights, sums)
+            )
             while hits:
                 i, hits = trailing_zeros(hits), hits & hits - 1
                 query, lanes = queries[i], 0
                 for at in range(0, PANEL, LANES):
-                    scaled = convert(Real, load(Word, sums, i * PANEL + at)) * load(Real, scales, at)
+                    scaled = convert(Real, load(Word, sums, i * PANEL + at)) * load(
+                        Real, scales, at
+                    )
                     scores = fma(load(Real, heights, at), -slopes[i], scaled)
                     lanes |= at_least(scores, thresholds[i]) << at
                 lanes &= (1 << min(PANEL, size - top)) - 1
@@ -136,6 +144,15 @@ def scan_codes(
                     if low <= pending.reaches[query]:
                         high = low + unit * slacks[i] + height * 2.0**-18 + tops[i]
                         if admit(goal, pending, query, members[top + j], low, high):
-                            call(search.settle, goal, answers, pending, query, rows, leaves.next_copy, 0)
+                            call(
+                                search.settle,
+                                goal,
+                                answers,
+                                pending,
+                                query,
+                                rows,
+                                leaves.next_copy,
+                                0,
+                            )
                 thresholds[i] = _threshold(bases[i], pending.reaches[query], per_units[i])
     return uncoded

@@ -33,7 +33,9 @@ class Tree(NamedTuple):
 
 
 @helper
-def coordinates(directions: Float64s, rows: Float64s, count: int, pitch: int, out: Float64s) -> None:
+def coordinates(
+    directions: Float64s, rows: Float64s, count: int, pitch: int, out: Float64s
+) -> None:
     """Each is off by at most `pitch` roundings of its row's length. Works in fours, unless plain."""
     if not length(directions):
         for i in range(count):
@@ -76,7 +78,11 @@ def grow(tree: Tree, sample: Float64s, most: int, ranges: Int64s) -> int:
         start, end = ranges[2 * node], ranges[2 * node + 1]
         tree.children[node], tree.axes[node], tree.cuts[node] = node, 0, math.inf
         if end - start > most and count + 2 <= length(tree.cuts):
-            origin, linear, squares = load(Line, sample, start * AXES), splat(Line, 0), splat(Line, 0)
+            origin, linear, squares = (
+                load(Line, sample, start * AXES),
+                splat(Line, 0),
+                splat(Line, 0),
+            )
             for i in range(start, end):
                 offset = load(Line, sample, i * AXES) - origin
                 linear, squares = linear + offset, fma(offset, offset, squares)

@@ -234,7 +234,9 @@ def load_first(typing_context: Any, kind: Any, span: Any, index: Any, count: Any
     """Read at most `count` lanes; the rest are zero."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _transfer(context, builder, kind.instance_type, values[1], values[2], values[3], None)
+        return _transfer(
+            context, builder, kind.instance_type, values[1], values[2], values[3], None
+        )
 
     return kind.instance_type(kind, span, types.int64, types.int64), emit
 

@@ -30,7 +30,9 @@ def _prepared(block: Any, metric: Metric) -> Any:
     if metric.name != "cosine":
         return rows
     squares = xp.sum(rows * rows, axis=1, keepdims=True)
-    rows = xp.where(squares > SAFE_LOW, xp.where(squares < SAFE_HIGH, rows, rows * 2.0**-600), rows * 2.0**600)
+    rows = xp.where(
+        squares > SAFE_LOW, xp.where(squares < SAFE_HIGH, rows, rows * 2.0**-600), rows * 2.0**600
+    )
     lengths = xp.sqrt(xp.sum(rows * rows, axis=1, keepdims=True))
     is_zero = cast(lengths == 0, np.float64)
     return xp.concat([rows / (lengths + is_zero), is_zero], axis=1)
@@ -56,7 +58,9 @@ def _measure(a: Any, b: Any, metric: Metric) -> Any:
     if xp.all(safe):
         return root(sums)
     unit = xp.max(xp.abs(gaps), axis=-1)
-    rescaled = xp.where((unit > 0) & (unit < math.inf), root(summed(gaps / unit[..., None])) * unit, unit)
+    rescaled = xp.where(
+        (unit > 0) & (unit < math.inf), root(summed(gaps / unit[..., None])) * unit, unit
+    )
     return xp.where(safe, root(sums), rescaled)
 
 
@@ -81,7 +85,9 @@ class _Screen:
         self.lengths = xp.sqrt(self.squares[:, -1]) + 1e-140
         units = xp.repeat(self.lengths, _GROUP)[:, None] / _LENGTH
         self.scaled = cast(xp.take(centred, self.order, axis=0) / units, np.float32)
-        self.error = _OPERAND_ERROR + columns * _SUM_ERROR + 2 * _FLUSHED * math.sqrt(columns) / _LENGTH
+        self.error = (
+            _OPERAND_ERROR + columns * _SUM_ERROR + 2 * _FLUSHED * math.sqrt(columns) / _LENGTH
+        )
 
     def nearest(self, queries: Any, k: int) -> tuple[Any, Any]:
         xp, (count, columns), groups = namespace(queries), queries.shape, self.squares.shape[0]
@@ -103,9 +109,13 @@ class _Screen:
             del products, best, units, lows
             return _stacked(self.nearest, queries, (count + 1) // 2, k)
 
-        near = cast(xp.take(xp.reshape(products, (-1, _GROUP)), rows * groups + group, axis=0), np.float64)
+        near = cast(
+            xp.take(xp.reshape(products, (-1, _GROUP)), rows * groups + group, axis=0), np.float64
+        )
         units = 2 * xp.take(lengths, rows) * xp.take(self.lengths, group)
-        lows = xp.take(self.squares, group, axis=0) * (1 - slack) - units[:, None] * (near / _LENGTH**2 + self.error)
+        lows = xp.take(self.squares, group, axis=0) * (1 - slack) - units[:, None] * (
+            near / _LENGTH**2 + self.error
+        )
         pair, member = xp.nonzero(~(lows > xp.take(reach, rows)[:, None]))
         rows, place = xp.take(rows, pair), xp.take(group, pair) * _GROUP + member
         real = place < self.points.shape[0]
@@ -114,15 +124,24 @@ class _Screen:
     def _rank(self, queries: Any, rows: Any, indices: Any, k: int) -> tuple[Any, Any]:
         """Measure the surviving (query, point) pairs, and keep each query's k first."""
         xp, step = namespace(queries), max(1, _CELLS_AT_A_TIME // queries.shape[1])
-        parts = [slice(top, min(top + step, rows.shape[0])) for top in range(0, rows.shape[0], step)]
-        pairs = ((xp.take(queries, rows[part], axis=0), xp.take(self.points, indices[part], axis=0)) for part in parts)
+        parts = [
+            slice(top, min(top + step, rows.shape[0])) for top in range(0, rows.shape[0], step)
+        ]
+        pairs = (
+            (xp.take(queries, rows[part], axis=0), xp.take(self.points, indices[part], axis=0))
+            for part in parts
+        )
         distances = xp.concat([_measure(*pair, self.metric) for pair in pairs])
         order = xp.argsort(indices)
         for key in (distances, rows):
             order = xp.take(order, xp.argsort(xp.take(key, order), stable=True))
         starts = xp.searchsorted(rows, xp.arange(queries.shape[0], device=rows.device))
-        chosen = xp.take(order, xp.reshape(starts[:, None] + xp.arange(k, device=rows.device), (-1,)))
-        return xp.reshape(xp.take(distances, chosen), (-1, k)), xp.reshape(xp.take(indices, chosen), (-1, k))
+        chosen = xp.take(
+            order, xp.reshape(starts[:, None] + xp.arange(k, device=rows.device), (-1,))
+        )
+        return xp.reshape(xp.take(distances, chosen), (-1, k)), xp.reshape(
+            xp.take(indices, chosen), (-1, k)
+        )
 
 
 def _stacked(search: Any, queries: Any, step: int, k: int) -> tuple[Any, Any]:

@@ -84,8 +84,15 @@ class Index:
         leaves, rows, most = self.leaves, self.rows, int(self.leaves.counts.max())
 
         def worker(queue: Any) -> int:
-            words, seen = allocate(rows.pitch // KIND.depth, np.int32), allocate(2 << most.bit_length(), np.int32)
-            return int(encode.encode(queue, leaves, rows, room_for_batch(rows), words, allocate(2 * most), seen))
+            words, seen = (
+                allocate(rows.pitch // KIND.depth, np.int32),
+                allocate(2 << most.bit_length(), np.int32),
+            )
+            return int(
+                encode.encode(
+                    queue, leaves, rows, room_for_batch(rows), words, allocate(2 * most), seen
+                )
+            )
 
         if pool.run(worker, len(leaves.counts), len(self.points) * (20 + rows.pitch / 2)):
             check_finite(self.points)
@@ -94,7 +101,9 @@ class Index:
         """Projecting rounds a point's coordinates, and a near query's, in proportion to its length."""
         centres = self.leaves.centres.reshape(-1, self.rows.pitch)
         with np.errstate(over="ignore", invalid="ignore"):
-            lengths = np.sqrt(np.einsum("ij,ij->i", centres, centres)) + self.leaves.sizes[RADIUS::SIZES]
+            lengths = (
+                np.sqrt(np.einsum("ij,ij->i", centres, centres)) + self.leaves.sizes[RADIUS::SIZES]
+            )
             margins = np.zeros(self.partition.cells)
             if self.partition.tree.directions.size:
                 cell = np.arange(len(margins)).repeat(np.diff(self.first_leaves))
@@ -121,14 +130,23 @@ class Index:
         blocks = -(-count // most) if shares > 1 else round_up(-(-count // most), threads)
         block = min(most, round_up(-(-count // blocks), GROUP), count)
         room = shares * int(starts[-1])
-        answers = Answers(starts, allocate(room), allocate(room, np.int64), allocate(shares * count, np.int64, zeroed=True))
+        answers = Answers(
+            starts,
+            allocate(room),
+            allocate(room, np.int64),
+            allocate(shares * count, np.int64, zeroed=True),
+        )
         coded = scan_codes.address if self.plan.coded else 0
         direct = scan_directly.address
-        tour = Tour(rows, order, homes, block, shares, parted.rank, self.first_leaves, coded, direct)
+        tour = Tour(
+            rows, order, homes, block, shares, parted.rank, self.first_leaves, coded, direct
+        )
 
         def worker(queue: Any) -> int:
             words = allocate(GROUP * points.pitch // KIND.depth, np.int32, zeroed=True)
-            search = Search(points, self.leaves, goal, rounding(points.pitch), settle.address, words)
+            search = Search(
+                points, self.leaves, goal, rounding(points.pitch), settle.address, words
+            )
             lines = round_up(block, 4)
             pending = Pending(
                 allocate(block, np.int32),
@@ -142,7 +160,11 @@ class Index:
                 room_for_batch(points),
             )
             levels = parted.depth + 3
-            scratch = allocate(lines * AXES), allocate(block * levels, np.int32), allocate(3 * levels, np.int64)
+            scratch = (
+                allocate(lines * AXES),
+                allocate(block * levels, np.int32),
+                allocate(3 * levels, np.int64),
+            )
             return int(descend(queue, search, parted.tree, tour, answers, pending, *scratch))
 
         if pool.run(worker, -(-count // block) * shares, work):
@@ -156,9 +178,13 @@ class Index:
         answers, shares = self._search(queries, self._goal(found, math.inf), starts)
         distances, indices = (each.reshape(shares * count, found) for each in answers[1:3])
         if shares > 1:
-            distances, indices = (np.hstack(np.split(each, shares)) for each in (distances, indices))
+            distances, indices = (
+                np.hstack(np.split(each, shares)) for each in (distances, indices)
+            )
             order = np.lexsort((indices, distances))[:, :found]
-            distances, indices = (np.take_along_axis(each, order, 1) for each in (distances, indices))
+            distances, indices = (
+                np.take_along_axis(each, order, 1) for each in (distances, indices)
+            )
         return Nearest(distances, indices, len(self.points), k)
 
     def within(self, queries: NDArray[Any], radius: float) -> Within:
@@ -171,6 +197,8 @@ class Index:
         complete = (first.indices != NOBODY) & ~crowded.repeat(_FIRST_GUESS)
         distances[~late], indices[~late] = first.distances[complete], first.indices[complete]
         if crowded.any():
-            again, _ = self._search(queries[crowded], goal, np.concatenate([[0], counts[crowded].cumsum()]))
+            again, _ = self._search(
+                queries[crowded], goal, np.concatenate([[0], counts[crowded].cumsum()])
+            )
             distances[late], indices[late] = again.distances, again.indices
         return Within(distances, indices, counts, len(self.points))

@@ -5,7 +5,13 @@ import numbers
 from typing import Any, NamedTuple
 
 _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan", "infinity": "chebyshev"}
-_POWERS = {"euclidean": 2.0, "manhattan": 1.0, "chebyshev": math.inf, "sqeuclidean": 2.0, "cosine": 2.0}
+_POWERS = {
+    "euclidean": 2.0,
+    "manhattan": 1.0,
+    "chebyshev": math.inf,
+    "sqeuclidean": 2.0,
+    "cosine": 2.0,
+}
 
 
 class Metric(NamedTuple):
@@ -32,11 +38,17 @@ class Metric(NamedTuple):
 def parse_metric(name: Any, p: Any = 2) -> Metric:
     if isinstance(name, str) and name in ("minkowski", "p"):
         if not isinstance(p, numbers.Real) or not p > 0:
-            raise ValueError(f"p must be a number greater than 0 for the Minkowski metric; got {p!r}.")
-        return Metric(next((key for key, power in _POWERS.items() if power == p), "minkowski"), float(p))
+            raise ValueError(
+                f"p must be a number greater than 0 for the Minkowski metric; got {p!r}."
+            )
+        return Metric(
+            next((key for key, power in _POWERS.items() if power == p), "minkowski"), float(p)
+        )
     known = _ALIASES.get(name, name) if isinstance(name, str) else None
     if known not in _POWERS:
-        raise ValueError(f"metric={name!r} is not supported. Use one of {', '.join(_POWERS)} or minkowski.")
+        raise ValueError(
+            f"metric={name!r} is not supported. Use one of {', '.join(_POWERS)} or minkowski."
+        )
     return Metric(known, _POWERS[known])
 
 

@@ -19,7 +19,9 @@ class Nearest(NamedTuple):
         xp = namespace(self.distances)
         distances = xp.concat([self.distances, later.distances], axis=1)
         indices = xp.concat([self.indices, later.indices + self.points], axis=1)
-        return Nearest(*first_by_distance(distances, indices, self.k), self.points + later.points, self.k)
+        return Nearest(
+            *first_by_distance(distances, indices, self.k), self.points + later.points, self.k
+        )
 
     def without(self, own: Any) -> "Nearest":
         """Drop each row's `own` index, or its last neighbour if copies have crowded that out."""
@@ -55,7 +57,9 @@ class Within(NamedTuple):
         distances = np.concatenate([self.distances, later.distances])
         indices = np.concatenate([self.indices, later.indices + self.points])
         order = np.lexsort((distances, np.concatenate([self.queries, later.queries])))
-        return Within(distances[order], indices[order], self.counts + later.counts, self.points + later.points)
+        return Within(
+            distances[order], indices[order], self.counts + later.counts, self.points + later.points
+        )
 
     def without_selves(self) -> "Within":
         kept = self.indices != self.queries

@@ -58,7 +58,9 @@ WHOLE = Partition(Tree(NOTHING, _ROOT, _ROOT, np.array([np.inf]), _EVERYWHERE), 
 
 
 def _sample(points: NDArray[Any], count: int, metric: Metric, random: Any) -> NDArray[np.float64]:
-    sample = points.take(np.sort(random.integers(len(points), size=count)), axis=0).astype(np.float64)
+    sample = points.take(np.sort(random.integers(len(points), size=count)), axis=0).astype(
+        np.float64
+    )
     if metric.name == "cosine":
         sample /= np.sqrt(np.einsum("ij,ij->i", sample, sample))[:, None] + 1e-300
     return sample
@@ -91,11 +93,19 @@ def grow(points: NDArray[Any], rows: Rows, metric: Metric, leaf: int) -> Partiti
         step = max(1, (1 << 20) // columns)
         for top in range(0, size, step):
             sample = _sample(points, min(step, size - top), metric, random)
-            places[top : top + step, :columns] = sample @ directions[:columns] if columns > AXES else sample
+            places[top : top + step, :columns] = (
+                sample @ directions[:columns] if columns > AXES else sample
+            )
     room = 8 * count // leaf + 64
-    tree = Tree(directions, allocate(room, np.int32), allocate(room, np.int32), allocate(room), NOTHING)
-    nodes = kernels.grow(tree, places, int(1.45 * size * leaf / count), allocate(2 * room, np.int64))
-    tree = Tree(directions, *(part[:nodes].copy() for part in tree[1:4]), np.tile(-_EVERYWHERE, nodes))
+    tree = Tree(
+        directions, allocate(room, np.int32), allocate(room, np.int32), allocate(room), NOTHING
+    )
+    nodes = kernels.grow(
+        tree, places, int(1.45 * size * leaf / count), allocate(2 * room, np.int64)
+    )
+    tree = Tree(
+        directions, *(part[:nodes].copy() for part in tree[1:4]), np.tile(-_EVERYWHERE, nodes)
+    )
     rank, sizes, depths = (allocate(nodes, np.int32) for _ in range(3))
     cells = kernels.rank_cells(tree, rank, sizes, depths)
     return Partition(tree, rank, cells, int(depths.max())) if cells > 1 else WHOLE

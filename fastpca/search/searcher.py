@@ -45,10 +45,14 @@ def _expanded(block: Any) -> Any:
     return block.toarray() if is_sparse(block) else block
 
 
-def _search_block(block: Any, affine: Affine, queries: Any, metric: Metric, k: int, radius: float) -> Any:
+def _search_block(
+    block: Any, affine: Affine, queries: Any, metric: Metric, k: int, radius: float
+) -> Any:
     """The step that is folded over points with no kept index; k = 0 asks for those within `radius`."""
     if is_sparse(block):
-        dense = Sliced(block.tocsr(), block_rows=max(1, _EXPANDED_CELLS // block.shape[1]), expand=True)
+        dense = Sliced(
+            block.tocsr(), block_rows=max(1, _EXPANDED_CELLS // block.shape[1]), expand=True
+        )
         return dense.fold(_search_block, _merge, affine, queries, metric, k, radius)
     if not k:
         return Index(to_host(block), metric, len(queries)).within(queries, radius)
@@ -98,17 +102,23 @@ class Searcher:
 
     def index(self) -> Index:
         if self._index is None:
-            self._index = Index(np.asarray(_expanded(self.points.array)), self.metric, self.expected)
+            self._index = Index(
+                np.asarray(_expanded(self.points.array)), self.metric, self.expected
+            )
         return self._index
 
-    def _search(self, block: Any, affine: Affine, k: int, radius: float = 0, prepare: Any = None) -> Any:
+    def _search(
+        self, block: Any, affine: Affine, k: int, radius: float = 0, prepare: Any = None
+    ) -> Any:
         """Search for one block of queries."""
         if self._index is not None and k and isinstance(block, np.ndarray):
             return self._index.nearest(block if prepare is None else prepare(block), k)
         queries = _as_queries(block, prepare)
         if not self.is_held:
             queries = queries if k else to_host(queries)
-            return self.points.fold(_search_block, _merge, IDENTITY, queries, self.metric, k, radius)
+            return self.points.fold(
+                _search_block, _merge, IDENTITY, queries, self.metric, k, radius
+            )
         if not k:
             return self.index().within(queries, radius)
         if self._index is None and _ColdStart.allows(self.points.array, len(queries), self.metric):
@@ -118,35 +128,77 @@ class Searcher:
     def _row_bytes(self, queries: Source, k: int) -> int:
         """The working memory of one query, which bounds a block of them."""
         array = queries.array
-        is_viewed = isinstance(array, np.ndarray) and array.flags.c_contiguous and queries.shape[1] == self.points.shape[1]
-        return 32 * k + 32 + (0 if is_viewed else 8 * (queries.shape[1] if is_sparse(array) else self.points.shape[1]))
+        is_viewed = (
+            isinstance(array, np.ndarray)
+            and array.flags.c_contiguous
+            and queries.shape[1] == self.points.shape[1]
+        )
+        return (
+            32 * k
+            + 32
+            + (
+                0
+                if is_viewed
+                else 8 * (queries.shape[1] if is_sparse(array) else self.points.shape[1])
+            )
+        )
 
-    def map(self, queries: Source, k: int, finish: Finish, columns: int | None, dtype: Any, prepare: Any = None) -> Any:
+    def map(
+        self,
+        queries: Source,
+        k: int,
+        finish: Finish,
+        columns: int | None,
+        dtype: Any,
+        prepare: Any = None,
+    ) -> Any:
         """``finish(the k nearest)`` for each block of queries, after ``prepare(block)``, stacked."""
         if isinstance(queries, Cluster) and isinstance(self.points, Cluster):
             fold = self.points.fold_lazily
 
             def answer(chunk: Any, first_row: int, lazily: Any) -> Any:
                 ready = lazily(_chunk_as_queries)(chunk, first_row, prepare)
-                return lazily(finish)(fold(_search_block, _merge, IDENTITY, ready, self.metric, k, 0))
+                return lazily(finish)(
+                    fold(_search_block, _merge, IDENTITY, ready, self.metric, k, 0)
+                )
 
             return queries.map_lazily(answer, columns, dtype)
         size = self._row_bytes(queries, k)
-        return queries.map(_answer, IDENTITY, self, k, finish, prepare, columns=columns, dtype=dtype, row_bytes=size)
+        return queries.map(
+            _answer,
+            IDENTITY,
+            self,
+            k,
+            finish,
+            prepare,
+            columns=columns,
+            dtype=dtype,
+            row_bytes=size,
+        )
 
     def _blocks(self, queries: Source, k: int, radius: float = 0) -> Iterator[Any]:
-        return queries.stream(self._search, IDENTITY, k, radius, row_bytes=self._row_bytes(queries, k or 16))
+        return queries.stream(
+            self._search, IDENTITY, k, radius, row_bytes=self._row_bytes(queries, k or 16)
+        )
 
     def nearest(self, queries: Source | None, k: int, dtype: Any) -> tuple[Any, Any]:
         """Distances and indices. With no queries, each point's among the others."""
         source, extra = queries or self.points, int(queries is None)
         if isinstance(source, Cluster):
             both = self.map(source, k + extra, _side_by_side, 2 * (k + extra), np.float64)
-            both = Cluster(both).map_lazily(lambda chunk, top, lazily: lazily(_drop_own)(chunk, top), 2 * k, np.float64) if extra else both
+            both = (
+                Cluster(both).map_lazily(
+                    lambda chunk, top, lazily: lazily(_drop_own)(chunk, top), 2 * k, np.float64
+                )
+                if extra
+                else both
+            )
             return both[:, :k].astype(dtype), both[:, k:].astype(np.int64)
         count, top, parts = source.shape[0], 0, []
         size = count * k * (8 + np.dtype(dtype).itemsize)
-        require_memory(size, "The result", "Ask for fewer neighbours, or pass fewer queries at a time.")
+        require_memory(
+            size, "The result", "Ask for fewer neighbours, or pass fewer queries at a time."
+        )
         distances, indices = np.empty((count, k), dtype), np.empty((count, k), np.int64)
         for found in self._blocks(source, k + extra):
             bottom = top + found.indices.shape[0]
@@ -159,16 +211,31 @@ class Searcher:
                     distances[top:bottom], indices[top:bottom] = found[:2]
             top = bottom
         if parts:
-            distances, indices = (namespace(side[0]).concat(side) for side in zip(*parts, strict=True))
+            distances, indices = (
+                namespace(side[0]).concat(side) for side in zip(*parts, strict=True)
+            )
         return distances, indices
 
     def within(self, queries: Source | None, radius: float) -> Within:
         parts = list(self._blocks(queries or self.points, 0, radius))
-        found = Within(*(np.concatenate(side) for side in list(zip(*parts, strict=True))[:3]), self.points.shape[0])
+        found = Within(
+            *(np.concatenate(side) for side in list(zip(*parts, strict=True))[:3]),
+            self.points.shape[0],
+        )
         return found.without_selves() if queries is None else found
 
 
-def _answer(block: Any, affine: Affine, searcher: Searcher, k: int, finish: Finish, prepare: Any, *, dtype: Any, out: Any = None) -> Any:
+def _answer(
+    block: Any,
+    affine: Affine,
+    searcher: Searcher,
+    k: int,
+    finish: Finish,
+    prepare: Any,
+    *,
+    dtype: Any,
+    out: Any = None,
+) -> Any:
     return finish(searcher._search(block, affine, k, prepare=prepare))
 
 
@@ -179,4 +246,6 @@ def _chunk_as_queries(chunk: Any, first_row: int, prepare: Any) -> Any:
 
 def _drop_own(both: Any, first_row: int) -> Any:
     distances, indices = np.hsplit(both, 2)
-    return _side_by_side(Nearest(distances, indices, 0, 0).without(first_row + np.arange(len(both))))
+    return _side_by_side(
+        Nearest(distances, indices, 0, 0).without(first_row + np.arange(len(both)))
+    )

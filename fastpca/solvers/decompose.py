@@ -62,7 +62,9 @@ class _Decomposition:
         exact = source.exact_kind() if is_plain and rows * side > arithmetic.TINY_CELLS else None
         stored = source.array.nnz if is_sparse(source.array) else None
         size = source.dtype.itemsize
-        return routes.Problem(rows, side, count, self.tolerance, size, exact, stored, source.pass_cost)
+        return routes.Problem(
+            rows, side, count, self.tolerance, size, exact, stored, source.pass_cost
+        )
 
     def _survey(self, precision: Precision | None) -> None:
         """Take the moments, and from them settle what Z is."""
@@ -75,7 +77,9 @@ class _Decomposition:
         scale = None if unit == 1 else np.full(len(squares), unit)
         if request.standardize:
             varies = moments.squares > 0
-            self.gain = np.sqrt(self.freedom / np.where(varies, moments.squares, self.freedom * unit * unit))
+            self.gain = np.sqrt(
+                self.freedom / np.where(varies, moments.squares, self.freedom * unit * unit)
+            )
             scale, squares = self.gain * unit, squares * self.gain**2
         self.trace, self.live = float(squares.sum()), int(np.count_nonzero(squares))
         affine = Affine(self.mean if request.centre else None, scale, None, self.roots)
@@ -96,7 +100,9 @@ class _Decomposition:
 
     def _row_matrix(self, precision: Precision) -> tuple[Any, Any, float]:
         """Whole numbers stay whole, and exact, if they are centred only after multiplying."""
-        offset = self.moments.weight * float(self.mean @ self.mean) if self.problem.exact else math.inf
+        offset = (
+            self.moments.weight * float(self.mean @ self.mean) if self.problem.exact else math.inf
+        )
         if not self.request.centre or self.unit != 1 or offset > 100 * self.trace:
             moments: Scatter = self.operator.scatter(precision)
             return moments.about_zero(), moments.grid, self.trace
@@ -108,7 +114,9 @@ class _Decomposition:
 
     def _from_gram_matrix(self, wanted: Wanted, precision: Precision) -> Pairs:
         gram.require_room(self.problem.side, full=False)
-        matrix, grid, size = (self._row_matrix if self.turned else self._covariance_matrix)(precision)
+        matrix, grid, size = (self._row_matrix if self.turned else self._covariance_matrix)(
+            precision
+        )
         noise = 16 * EPSILON * size
         if grid is None:
             pairs: Pairs | None = gram.eigenpairs(matrix, wanted, noise / self.tolerance)
@@ -125,7 +133,10 @@ class _Decomposition:
         step, noise = routes.step_cost(self.problem, precision), 16 * EPSILON * self.trace
         budget = self.plan.direct_cost
         if self.request.iterate:
-            budget = max(budget, 3 * routes.krylov_cost(self.problem.side, wanted.count, self.tolerance, step))
+            budget = max(
+                budget,
+                3 * routes.krylov_cost(self.problem.side, wanted.count, self.tolerance, step),
+            )
         single = precision is Precision.SINGLE
         if single and not 1e-20 < self.trace < 1e30:
             return self._from_data(wanted, Precision.DOUBLE)
@@ -162,10 +173,16 @@ class _Decomposition:
         count = rank if isinstance(rank, int) else min(rows, columns)
         if request.weights is not None:
             rows = int(np.count_nonzero(request.weights))
-            count = rank if isinstance(rank, int) else min(max(rows, round(self.moments.weight)), columns)
+            count = (
+                rank
+                if isinstance(rank, int)
+                else min(max(rows, round(self.moments.weight)), columns)
+            )
         energy = rank * self.trace if isinstance(rank, float) else math.inf
         # Beyond this many, the values are exactly zero.
-        wanted = Wanted(min(count, rows - request.centre, self.live), self.tolerance, energy, request.seed)
+        wanted = Wanted(
+            min(count, rows - request.centre, self.live), self.tolerance, energy, request.seed
+        )
         pairs = self._eigenpairs(wanted)
         values = pairs.values[: wanted.among(pairs.values)]
         if isinstance(rank, float):

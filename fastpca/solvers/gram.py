@@ -90,7 +90,9 @@ def certified(
     if first.tolerance == wanted.tolerance and (errors <= 0.9 * pairs.values[:count]).all():
         return pairs
     if len(pairs.values) < count + _SPARE_VECTORS:
-        pairs = eigenpairs(matrix, Wanted(min(side, count + _SPARE_VECTORS), first.tolerance), floor)
+        pairs = eigenpairs(
+            matrix, Wanted(min(side, count + _SPARE_VECTORS), first.tolerance), floor
+        )
     span = np.ascontiguousarray(pairs.vectors[: count + _SPARE_VECTORS])
     edge = max(pairs.values[len(span) - 1], 0)
     outside = grid * np.sqrt(np.maximum(1 - np.einsum("ij,ij->j", span, span), 0))

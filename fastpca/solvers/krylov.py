@@ -62,7 +62,9 @@ class _Basis:
         inside = slice(self.locked, self.size)
         values, weights = np.linalg.eigh(self.projected[inside, inside])  # reads the lower half
         values, weights = values[::-1], np.ascontiguousarray(weights[:, ::-1])
-        leak = self.projected[self.size - self.block : self.size, self.size : self.size + self.block]
+        leak = self.projected[
+            self.size - self.block : self.size, self.size : self.size + self.block
+        ]
         return values, weights, np.linalg.norm(leak.T @ weights[-self.block :], axis=0)
 
     def noise(self, values: Any, weights: Any) -> Any:
@@ -79,7 +81,9 @@ class _Basis:
     def restart(self, values: Any, weights: Any) -> None:
         """Shrink to these Ritz vectors, keeping the block that comes next."""
         coming = self.rows[self.size : self.size + self.block].copy()
-        leak = self.projected[self.size - self.block : self.size, self.size : self.size + self.block]
+        leak = self.projected[
+            self.size - self.block : self.size, self.size : self.size + self.block
+        ]
         leak = weights[-self.block :].T @ leak
         kept = slice(self.locked, self.locked + len(values))
         self.rows[kept], self.size = self.vectors(weights), kept.stop
@@ -145,7 +149,9 @@ def krylov(
             if block < count and _hides_copies(values, block, wanted.tolerance, lowest):
                 limits: dict[str, Any] = {"step_cost": step_cost, "budget": budget, "floor": floor}
                 wider = min(4 * block, count)
-                return krylov(product, side, wanted, **limits, locked=locked, rounds=rounds, block=wider)
+                return krylov(
+                    product, side, wanted, **limits, locked=locked, rounds=rounds, block=wider
+                )
             noise = basis.noise(values, weights) if rounds else 0.0
             return Pairs(values, basis.vectors(weights), "krylov", noise)
         if is_full:

@@ -17,7 +17,9 @@ def survey(source: Source, precision: Precision | None, roots: Any = None) -> tu
 
     It is 1 unless the squares of the squares, which the solvers form, would leave float64's range.
     """
-    moments = Operator(source, IDENTITY if roots is None else Affine(row_scale=roots)).scatter(precision)
+    moments = Operator(source, IDENTITY if roots is None else Affine(row_scale=roots)).scatter(
+        precision
+    )
     if 1e-100 < moments.squares.max() < 1e100:
         return moments, 1.0
     largest = source.fold(arithmetic.largest_magnitude, max, IDENTITY)

@@ -23,16 +23,24 @@ class Operator(NamedTuple):
 
     def scatter(self, precision: Precision | None) -> Scatter:
         with np.errstate(over="ignore", invalid="ignore"):
-            moments: Scatter = self.source.fold(arithmetic.scatter, Scatter.merge, self.affine, precision)
+            moments: Scatter = self.source.fold(
+                arithmetic.scatter, Scatter.merge, self.affine, precision
+            )
         return moments
 
     def normal_product(self, vectors: NDArray[Any], precision: Precision = Precision.DOUBLE) -> Any:
         """``vectors @ Z.T @ Z``."""
-        return self.source.fold(arithmetic.normal_product, np.add, self.affine, vectors.T, precision).T
+        return self.source.fold(
+            arithmetic.normal_product, np.add, self.affine, vectors.T, precision
+        ).T
 
     def r_factor(self, vectors: NDArray[Any]) -> Any:
-        return self.source.fold(arithmetic.r_factor, arithmetic.merge_factors, self.affine, vectors.T)
+        return self.source.fold(
+            arithmetic.r_factor, arithmetic.merge_factors, self.affine, vectors.T
+        )
 
     def project(self, vectors: NDArray[Any], dtype: Any = np.float64) -> Any:
         """``Z @ vectors.T``, in the source's own kind of array."""
-        return self.source.map(arithmetic.project, self.affine, vectors.T, columns=len(vectors), dtype=dtype)
+        return self.source.map(
+            arithmetic.project, self.affine, vectors.T, columns=len(vectors), dtype=dtype
+        )

@@ -42,7 +42,9 @@ def eigh_cost(side: float) -> float:
 
 
 def orthogonalising_cost(side: int, basis: float) -> float:
-    return _STEP_OVERHEAD + _SERIAL * 8 * BLOCK * side * (basis + 4 * BLOCK) / flops_per_nanosecond(FLOAT64)
+    return _STEP_OVERHEAD + _SERIAL * 8 * BLOCK * side * (basis + 4 * BLOCK) / flops_per_nanosecond(
+        FLOAT64
+    )
 
 
 def expected_basis(count: int, tolerance: float) -> float:
@@ -82,7 +84,9 @@ def step_cost(problem: Problem, precision: Precision, width: int = BLOCK) -> flo
     if problem.stored is not None:
         return (3.0 * problem.stored + 60.0 * problem.rows) * width / BLOCK
     cells, kind = problem.rows * problem.side, FLOAT64 if precision is Precision.DOUBLE else FLOAT32
-    return product_cost(cells, problem.itemsize, 2 * width, kind) + cells * (0.1 + problem.pass_cost)
+    return product_cost(cells, problem.itemsize, 2 * width, kind) + cells * (
+        0.1 + problem.pass_cost
+    )
 
 
 def direct_bytes(side: int, full: bool) -> float:
@@ -106,7 +110,12 @@ def choose(problem: Problem) -> Plan:
     # Rounding errors average out over many rows. If they will not, a pass must repair them.
     repair = solve + step_cost(problem, Precision.DOUBLE, count + BLOCK // 2)
     coarse = gram_cost(INT16) + solve + repair * min(1, 0.01 / (tolerance * math.sqrt(rows)))
-    if problem.exact is None and problem.stored is None and 2 * count <= side and coarse < 0.85 * direct:
+    if (
+        problem.exact is None
+        and problem.stored is None
+        and 2 * count <= side
+        and coarse < 0.85 * direct
+    ):
         direct, precision = coarse, Precision.COARSE
     if direct_bytes(side, full=False) > memory_limit():
         return Plan(True, precision, math.inf)

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastpca.data.affine import Affine
+
 
 class Spectrum(NamedTuple):
     """The leading singular values and right vectors of ``(X - mean) / scale``, in float64."""
@@ -18,6 +20,11 @@ class Spectrum(NamedTuple):
     rows: float  # their number, or their total weight
     freedom: float  # what sums of squares are divided by
     route: str
+
+    @property
+    def affine(self) -> Affine:
+        """What takes rows to the space that the components live in."""
+        return Affine(self.mean, None if self.scale is None else 1 / self.scale)
 
     @property
     def variances(self) -> Any:
@@ -62,4 +69,6 @@ def with_signs(components: NDArray[Any]) -> NDArray[np.float64]:
     sizes = np.abs(components)
     leading = (sizes >= sizes.max(axis=1, keepdims=True) * (1 - 1e-9)).argmax(axis=1)
     signs = np.copysign(1.0, components[np.arange(len(components)), leading])
-    return np.multiply(components, signs[:, None], out=sizes if sizes.flags.c_contiguous else None, order="C")
+    return np.multiply(
+        components, signs[:, None], out=sizes if sizes.flags.c_contiguous else None, order="C"
+    )

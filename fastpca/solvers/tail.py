@@ -37,7 +37,12 @@ def _by_qr(operator: Operator, pairs: Pairs, known: int, is_complete: bool) -> P
 
 
 def resolve(
-    operator: Operator, pairs: Pairs, known: int, wanted: Wanted, step_cost: float, is_complete: bool
+    operator: Operator,
+    pairs: Pairs,
+    known: int,
+    wanted: Wanted,
+    step_cost: float,
+    is_complete: bool,
 ) -> Pairs:
     """Keep the first `known` pairs and find the rest anew. `is_complete` says that the pairs'
     vectors span every direction in which the data varies."""
@@ -45,7 +50,9 @@ def resolve(
     route, largest = pairs.route, pairs.values[0]
     while known < wanted.among(pairs.values):
         left = side - known
-        by_qr = step_cost * left / routes.BLOCK + 4 * routes.eigh_cost(left) + rows * left * left / 10
+        by_qr = (
+            step_cost * left / routes.BLOCK + 4 * routes.eigh_cost(left) + rows * left * left / 10
+        )
         rest = wanted._replace(
             count=wanted.count - known, energy=wanted.energy - pairs.values[:known].sum()
         )
@@ -56,7 +63,9 @@ def resolve(
             locked = orthonormalise(operator.normal_product(locked))[0] if known else locked
             budget = by_qr if math.isfinite(by_qr) else 1000 * step_cost
             limits: dict[str, Any] = {"step_cost": step_cost, "budget": budget, "locked": locked}
-            found = krylov(operator.normal_product, side, rest, floor=_NEGLIGIBLE * largest, **limits)
+            found = krylov(
+                operator.normal_product, side, rest, floor=_NEGLIGIBLE * largest, **limits
+            )
         if found is None:
             pairs, route = _by_qr(operator, pairs, known, is_complete), "qr"
             break

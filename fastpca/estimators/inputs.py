@@ -1,0 +1,153 @@
+"""From whatever the user passes as a matrix to a source of rows."""
+
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastpca.data import containers
+from fastpca.data.cluster import Cluster
+from fastpca.data.containers import beside, is_dask, is_foreign, is_sparse, namespace, to_host
+from fastpca.data.sources import Sliced, Source
+
+
+class Input(NamedTuple):
+    source: Source
+    names: Any = None  # of a frame's columns, if all are text
+    like: Any = None  # an empty array of the input's library and device, unless that is NumPy
+
+    @property
+    def dtype(self) -> np.dtype:
+        """That of results."""
+        return containers.result_dtype(self.source.dtype)
+
+    @property
+    def device(self) -> str:
+        """Where the work is done."""
+        return str(self.like.device) if is_foreign(self.source.array) else "cpu"
+
+    def returned(self, result: Any) -> Any:
+        """A result as the kind of array that came in."""
+        return beside(result, self.like)
+
+
+def check_same_device(first: str, second: str, what: str) -> None:
+    if first != second:
+        raise ValueError(
+            f"{what} are on different devices, {first} and {second}. Move one of them."
+        )
+
+
+def is_frame(value: Any) -> bool:
+    libraries = (sys.modules.get(name) for name in ("pandas", "polars"))
+    return any(
+        library is not None and isinstance(value, library.DataFrame) for library in libraries
+    )
+
+
+def _from_frame(frame: Any, name: str) -> tuple[Any, Any]:
+    columns = list(frame.columns)
+    is_text = [isinstance(column, str) for column in columns]
+    if any(is_text) and not all(is_text):
+        raise TypeError(
+            f"{name}'s column names must be all strings or none; they are of mixed types."
+        )
+    array = frame.to_numpy()
+    if array.dtype.kind not in "fiubc":
+        array = np.empty(frame.shape, order="F")
+        for at, column in enumerate(columns):
+            values = frame.iloc[:, at] if hasattr(frame, "iloc") else frame[column]
+            values = (
+                values.to_numpy(object, na_value=np.nan)
+                if hasattr(frame, "iloc")
+                else values.to_numpy()
+            )
+            try:
+                array[:, at] = _numeric(values)
+            except (TypeError, ValueError):
+                raise ValueError(f"{name}'s column {column!r} is not numeric.") from None
+    return array, np.array(columns, object) if columns and all(is_text) else None
+
+
+def _numeric(array: Any) -> Any:
+    return array.astype(np.float64) if array.dtype.kind == "O" else array
+
+
+def _from_sparse(matrix: Any) -> Any:
+    if matrix.format not in ("csr", "csc"):
+        return matrix.tocsr()
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix
+
+
+def _check(shape: tuple[int, ...], dtype: np.dtype, name: str) -> None:
+    if dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} has dtype {dtype}.")
+    if dtype.kind not in "fiub":
+        raise ValueError(f"{name} must hold numbers, but has dtype {dtype}.")
+    if len(shape) != 2:
+        advice = (
+            "one row for each sample"
+            if len(shape) != 1
+            else "reshape(-1, 1) if it has one feature, or reshape(1, -1) if it is one sample"
+        )
+        raise ValueError(
+            f"Expected a 2D array for {name}, got a {len(shape)}D array. Reshape your data with {advice}."
+        )
+    if shape[0] != shape[0] or shape[1] != shape[1]:
+        raise ValueError(
+            f"{name} has chunks of unknown size. Call its compute_chunk_sizes() first."
+        )
+
+
+def as_input(value: Any, name: str = "X", *, least_columns: int = 1) -> Input:
+    names = like = None
+    if type(value) is np.ndarray:
+        value = _numeric(value)
+    elif is_frame(value):
+        value, names = _from_frame(value, name)
+    elif is_sparse(value):
+        value = _from_sparse(value) if value.ndim == 2 else value
+    elif is_foreign(value):
+        value = value.detach() if hasattr(value, "detach") else value
+        like = namespace(value).empty(0, device=value.device)
+        if containers.is_on_host(value):
+            is_brain_float = "bfloat16" in str(value.dtype)  # which NumPy lacks
+            value = to_host(containers.cast(value, np.float32) if is_brain_float else value)
+    elif isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        raise ValueError(
+            f"{name} has masked values, first at {np.argwhere(value.mask)[0].tolist()}."
+        )
+    elif not (isinstance(value, np.memmap) or _is_stored(value)):
+        value = _numeric(np.asarray(value))
+    shape = tuple(value.shape)
+    _check(shape, containers.numpy_dtype(value), name)
+    if not shape[0] or shape[1] < least_columns:
+        missing = "feature" if shape[0] else "sample"
+        raise ValueError(
+            f"{name} is empty: it has 0 {missing}(s) (shape={shape}) while a minimum of 1 is required."
+        )
+    return Input(Cluster(value) if is_dask(value) else Sliced(value), names, like)
+
+
+def _is_stored(value: Any) -> bool:
+    """Whether this is an array that is better read by slices than converted whole."""
+    return (
+        not isinstance(value, np.ndarray | np.generic)
+        and isinstance(getattr(value, "dtype", None), np.dtype)
+        and getattr(value, "ndim", 0) == 2
+        and hasattr(value, "__getitem__")
+    )
+
+
+def check_out(out: Any, shape: tuple[int, int], given: Input) -> None:
+    if tuple(out.shape) != shape or out.dtype.kind != "f":
+        raise ValueError(
+            f"out must be a float array of shape {shape}; got {out.dtype} {tuple(out.shape)}."
+        )
+    array = given.source.array
+    are_arrays = isinstance(out, np.ndarray) and isinstance(array, np.ndarray)
+    if out is array or (are_arrays and np.may_share_memory(out, array)):
+        raise ValueError("out must not share memory with the input.")

@@ -1,0 +1,248 @@
+"""Neighbour queries as estimators."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from fastpca.data.containers import to_host
+from fastpca.data.pool import Threads
+from fastpca.data.progress import Progress
+from fastpca.estimators import parameters
+from fastpca.estimators.inputs import Input, as_input
+from fastpca.estimators.protocol import Estimator, Transformer, global_setting
+from fastpca.search.metrics import Metric, parse_metric
+from fastpca.search.neighbours import Within
+from fastpca.search.searcher import Searcher
+
+_MODES = ("connectivity", "distance")
+
+
+def _graph(distances: Any, indices: Any, counts: Any, points: int, mode: str) -> Any:
+    from scipy import sparse
+
+    is_array = global_setting("sparse_interface", "spmatrix") == "sparray"
+    values = distances if mode == "distance" else np.ones_like(distances)
+    parts = values, indices, np.concatenate([[0], np.cumsum(counts)])
+    return (sparse.csr_array if is_array else sparse.csr_matrix)(parts, shape=(len(counts), points))
+
+
+class Neighbors(Estimator):
+    """An index over the training rows, which it refers to without copying."""
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: str = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        progress: bool = False,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+        self.progress = progress
+
+    def _parsed_metric(self) -> Metric:
+        options = {
+            name: value for name, value in (self.metric_params or {}).items() if value is not None
+        }
+        p = options.pop("p", self.p)
+        if options:
+            raise ValueError(f"metric_params {sorted(options)} are not supported; only 'p' is.")
+        return parse_metric(self.metric, p)
+
+    def _build(self, given: Input, metric: Metric | None = None) -> None:
+        parameters.choice(self.algorithm, "algorithm", ("auto", "ball_tree", "kd_tree", "brute"))
+        if self.n_neighbors is not None:
+            parameters.count(self.n_neighbors, "n_neighbors")
+        metric = metric or self._parsed_metric()
+        with Threads(self.n_jobs), Progress(self.progress):
+            self._searcher = Searcher(given.source, metric)
+        self.n_samples_fit_, self.effective_metric_ = given.source.shape[0], metric.name
+        self.effective_metric_params_ = {"p": metric.p} if metric.name == "minkowski" else {}
+        self._own = given._replace(names=None)
+        self._remember(given)
+
+    def _queries(self, X: Any) -> tuple[Input, Any]:
+        """The input that results take after, and the source to search for: None for the points."""
+        self._check_fitted()
+        given = self._own if X is None else self._matching(X)
+        return given, None if X is None else given.source
+
+    def _neighbour_count(self, n_neighbors: Any, X: Any) -> int:
+        k = parameters.count(
+            self.n_neighbors if n_neighbors is None else n_neighbors, "n_neighbors"
+        )
+        if k > self.n_samples_fit_ - (X is None):
+            raise ValueError(
+                f"Expected n_neighbors {'<' if X is None else '<='} n_samples_fit, but n_neighbors = {k}, "
+                f"n_samples_fit = {self.n_samples_fit_}: there are too few points."
+            )
+        return k
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """Each row's nearest training rows, by (distance, index). With no X, each training row's
+        nearest among the others."""
+        given, queries = self._queries(X)
+        k, dtype = (
+            self._neighbour_count(n_neighbors, X),
+            np.promote_types(given.dtype, self._own.dtype),
+        )
+        with Threads(self.n_jobs), Progress(self.progress):
+            distances, indices = map(given.returned, self._searcher.nearest(queries, k, dtype))
+        return (distances, indices) if return_distance else indices
+
+    def kneighbors_graph(
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Any:
+        """The neighbours as a CSR matrix of ones or of distances, queries × training rows."""
+        parameters.choice(mode, "mode", _MODES)
+        distances, indices = map(to_host, self.kneighbors(X, n_neighbors))
+        counts = np.full(len(indices), indices.shape[1])
+        return _graph(distances.ravel(), indices.ravel(), counts, self.n_samples_fit_, mode)
+
+
+class NearestNeighbors(Neighbors):
+    """Exact neighbour search: the result of a float64 brute force, ordered by (distance, index).
+
+    Parameters
+    ----------
+    n_neighbors, radius
+        The defaults for `kneighbors` and `radius_neighbors`.
+    metric, p
+        "euclidean", "sqeuclidean", "cosine", "manhattan", "chebyshev", or "minkowski" with power p.
+    n_jobs, progress
+        As in `PCA`.
+    algorithm, leaf_size
+        Hints for scikit-learn's algorithms, accepted and not needed.
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        radius: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: str = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        progress: bool = False,
+    ) -> None:
+        super().__init__(
+            n_neighbors,
+            algorithm=algorithm,
+            leaf_size=leaf_size,
+            metric=metric,
+            p=p,
+            metric_params=metric_params,
+            n_jobs=n_jobs,
+            progress=progress,
+        )
+        self.radius = radius
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Build the index."""
+        self._build(as_input(X))
+        return self
+
+    def _within(self, X: Any, radius: float | None) -> Within:
+        given, queries = self._queries(X)
+        radius = parameters.number(self.radius if radius is None else radius, "radius")
+        with Threads(self.n_jobs), Progress(self.progress):
+            found = self._searcher.within(queries, radius)
+        return found._replace(
+            distances=found.distances.astype(
+                np.promote_types(given.dtype, self._own.dtype), copy=False
+            )
+        )
+
+    def radius_neighbors(
+        self,
+        X: Any = None,
+        radius: float | None = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
+    ) -> Any:
+        """For each row, arrays of the training rows at most `radius` away. They are always sorted."""
+        found = self._within(X, radius)
+        ends = found.counts.cumsum().tolist()
+        rows = list(map(slice, [0, *ends], ends))
+        distances, indices = (
+            np.fromiter((flat[row] for row in rows), object, len(rows)) for flat in found[:2]
+        )
+        return (distances, indices) if return_distance else indices
+
+    def radius_neighbors_graph(
+        self,
+        X: Any = None,
+        radius: float | None = None,
+        mode: str = "connectivity",
+        sort_results: bool = False,
+    ) -> Any:
+        """The same as a CSR matrix of ones or of distances, queries × training rows."""
+        return _graph(*self._within(X, radius), parameters.choice(mode, "mode", _MODES))
+
+
+class KNeighborsTransformer(Neighbors, Transformer):
+    """Turns rows into their `kneighbors_graph`, whose `mode` is "distance" or "connectivity".
+
+    As in scikit-learn, distance mode has one more neighbour, since a training row is its own
+    nearest. The other parameters are those of `NearestNeighbors`.
+    """
+
+    def __init__(
+        self,
+        *,
+        mode: str = "distance",
+        n_neighbors: int = 5,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: str = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        progress: bool = False,
+    ) -> None:
+        super().__init__(
+            n_neighbors,
+            algorithm=algorithm,
+            leaf_size=leaf_size,
+            metric=metric,
+            p=p,
+            metric_params=metric_params,
+            n_jobs=n_jobs,
+            progress=progress,
+        )
+        self.mode = mode
+
+    @property
+    def _n_features_out(self) -> int:  # type: ignore[override]
+        return self.n_samples_fit_
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Build the index."""
+        parameters.choice(self.mode, "mode", _MODES)
+        self._build(as_input(X))
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """The CSR graph from these rows to the training rows."""
+        return self._output(
+            self.kneighbors_graph(X, self.n_neighbors + (self.mode == "distance"), self.mode), X
+        )
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """The same as ``fit(X).transform(X)``."""
+        return self.fit(X).transform(X)

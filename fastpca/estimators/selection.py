@@ -1,0 +1,95 @@
+"""Scoring many recipes on held-out rows, with one decomposition serving every rank and remedy."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastpca.data.containers import result_dtype
+from fastpca.data.logarithm import logarithm
+from fastpca.data.sources import Sliced
+from fastpca.estimators.pca_classifier import Recipe
+from fastpca.search.metrics import parse_metric
+from fastpca.search.neighbours import Nearest
+from fastpca.search.searcher import Searcher
+from fastpca.search.voting import Ballot
+from fastpca.solvers.decompose import decompose
+from fastpca.solvers.discriminant import class_means
+from fastpca.solvers.embedding import Embedding, mixing
+from fastpca.solvers.orthonormal import times
+from fastpca.solvers.request import Request
+
+
+def places_in_class(codes: NDArray[np.int64], seed: int) -> NDArray[np.int64]:
+    """Each row's position in a random order of its own class."""
+    order = np.random.default_rng(seed).permutation(len(codes))
+    order = order[np.argsort(codes[order], kind="stable")]
+    counts = np.bincount(codes)
+    places = np.empty(len(codes), np.int64)
+    places[order] = np.arange(len(codes)) - (counts.cumsum() - counts).repeat(counts)
+    return places
+
+
+def stratified_folds(codes: NDArray[np.int64], folds: int, seed: int) -> NDArray[np.int64]:
+    """Each row's fold. A class's only row cannot be recognised without itself, and gets -1."""
+    counts = np.bincount(codes)
+    dealt = places_in_class(codes, seed) + (counts.cumsum() - counts)[codes]
+    return np.where(counts[codes] > 1, dealt % folds, -1)
+
+
+def _runs(recipes: Any, *fields: str) -> Any:
+    """The recipes, grouped by these fields."""
+
+    def key(recipe: Recipe) -> tuple[Any, ...]:
+        return tuple(getattr(recipe, field) for field in fields)
+
+    return ((values, list(run)) for values, run in itertools.groupby(sorted(recipes, key=key), key))
+
+
+def predictions(
+    train: Any,
+    codes: NDArray[np.int64],
+    test: Any,
+    recipes: Sequence[Recipe],
+    weights: Any = "uniform",
+) -> dict[Recipe, NDArray[np.int64]]:
+    """The class numbers that each recipe, fitted on `train`, gives the rows of `test`."""
+    dtype, results = result_dtype(train.dtype), {}
+    ballot = Ballot(codes[:, None], (int(codes.max()) + 1,), weights)
+    for (log, center), sharing in _runs(recipes, "log", "center"):
+        sources = [logarithm(Sliced(rows)) if log else Sliced(rows) for rows in (train, test)]
+        spectrum = decompose(
+            sources[0], Request(max(each.n_components for each in sharing), center)
+        )
+        embedding = Embedding(
+            False, spectrum.mean if center else None, spectrum.components.T, dtype
+        )
+        scores = [embedding.apply(source, np.float64) for source in sources]
+        classes = class_means(Sliced(scores[0]), codes)
+        for (rank, skip, whiten, fisher), alike in _runs(
+            sharing, "n_components", "skip_components", "whiten", "discriminant"
+        ):
+            matrix = mixing(
+                spectrum.truncated(rank), dtype, skip, whiten, classes if fisher else None
+            )
+            points, queries = (
+                Sliced(
+                    times(each[:, :rank], matrix)
+                    if fisher
+                    else each[:, skip:rank] * matrix.diagonal(-skip)
+                )
+                for each in scores
+            )
+            for (metric,), voting in _runs(alike, "metric"):
+                most = max(each.n_neighbors for each in voting)
+                found = Searcher(points, parse_metric(metric), test.shape[0]).nearest(
+                    queries, most, np.float64
+                )
+                for recipe in voting:
+                    k = recipe.n_neighbors
+                    results[recipe] = ballot.winners(
+                        Nearest(found[0][:, :k], found[1][:, :k], len(codes), k)
+                    )[:, 0]
+    return results

@@ -1,0 +1,126 @@
+"""Labels and regression targets: checking them, numbering them and scoring against them."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastpca.data.containers import is_dask, is_foreign, is_sparse, to_host
+from fastpca.estimators import parameters
+from fastpca.estimators.protocol import as_scikit_learn
+
+
+def as_targets(y: Any, rows: int) -> NDArray[Any]:
+    """One or two dimensions, with a row for each sample."""
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    values = y.toarray() if is_sparse(y) else to_host(y)
+    if isinstance(y, list | tuple) and values.dtype.kind in "US" and values.ndim == 1:
+        is_mixed = len({isinstance(label, str | bytes) for label in y}) > 1
+        values = np.array(y, object) if is_mixed else values  # or NumPy makes 1 into "1"
+    if values.ndim not in (1, 2) or len(values) != rows or not values.size:
+        raise ValueError(
+            f"y must have a value for each of the {rows} samples, but has shape {values.shape}."
+        )
+    if values.dtype.kind == "c":
+        raise ValueError("Complex data not supported in y.")
+    if values.dtype.kind in "fO":
+        is_bad = (
+            ~np.isfinite(values)
+            if values.dtype.kind == "f"
+            else np.frompyfunc(_is_missing, 1, 1)(values)
+        )
+        if is_bad.any():
+            raise ValueError(
+                f"Input y contains NaN, infinity or None at row {np.argwhere(is_bad)[0, 0]}."
+            )
+    return values
+
+
+def _is_missing(label: Any) -> bool:
+    same = label == label
+    return label is None or not (isinstance(same, bool | np.bool_) and same)
+
+
+def _number(labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    if labels.dtype.kind != "O":
+        return np.unique(labels, return_inverse=True)
+    distinct = list(dict.fromkeys(labels))
+    try:
+        distinct = sorted(distinct)
+    except TypeError:
+        distinct = sorted(distinct, key=lambda label: (type(label).__name__, repr(label)))
+    numbers = {label: number for number, label in enumerate(distinct)}
+    return np.fromiter(distinct, object), np.fromiter(map(numbers.__getitem__, labels), np.int64)
+
+
+class Labels(NamedTuple):
+    classes: list[NDArray[Any]]  # for each output
+    codes: NDArray[np.int64]  # samples × outputs
+
+    def decode(self, codes: Any) -> Any:
+        """Labels for a matrix of class numbers; a vector if there is one output."""
+        if is_dask(codes):
+            single = {"drop_axis": 1} if len(self.classes) == 1 else {}
+            decode = Labels(self.classes, self.codes[:0]).decode
+            return codes.map_blocks(decode, dtype=np.result_type(*self.classes), **single)
+        codes = to_host(codes)
+        columns = [classes[codes[:, output]] for output, classes in enumerate(self.classes)]
+        return columns[0] if len(columns) == 1 else np.stack(columns, axis=1)
+
+
+def as_labels(y: Any, rows: int, *, many_outputs: bool) -> Labels:
+    values = as_targets(y, rows)
+    if values.ndim == 2 and values.shape[1] == 1:
+        message = "A column-vector y was passed when a 1d array was expected."
+        warnings.warn(message, as_scikit_learn(UserWarning, "DataConversionWarning"), stacklevel=3)
+    values = values.reshape(rows, -1)
+    if values.shape[1] > 1 and not many_outputs:
+        raise ValueError(f"y should be a 1d array of labels, but has shape {values.shape}.")
+    classes, codes = zip(*map(_number, values.T), strict=True)
+    for each in classes:
+        if (
+            each.dtype.kind == "f"
+            and len(each) > max(10, rows / 2)
+            and (each != np.rint(each)).any()
+        ):
+            raise ValueError(
+                "Unknown label type: continuous. y looks like a regression target, not classes."
+            )
+    return Labels(list(classes), np.stack(codes, axis=1, dtype=np.int64))
+
+
+def _compared(predicted: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
+    predicted = to_host(predicted) if is_foreign(predicted) else np.asarray(predicted)
+    rows = len(predicted)
+    predicted, expected = predicted.reshape(rows, -1), as_targets(y, rows).reshape(rows, -1)
+    if predicted.shape != expected.shape:
+        raise ValueError(
+            f"y has {expected.shape[1]} outputs, but the model has {predicted.shape[1]}."
+        )
+    return predicted, expected, parameters.sample_weights(sample_weight, rows)
+
+
+def accuracy(predicted: Any, y: Any, sample_weight: Any) -> float:
+    predicted, expected, weights = _compared(predicted, y, sample_weight)
+    if isinstance(predicted.flat[0], str) != isinstance(expected.flat[0], str) and "O" not in (
+        predicted.dtype.kind,
+        expected.dtype.kind,
+    ):
+        raise ValueError("One of y and the fitted labels is text and the other is numbers.")
+    return float(np.average((predicted == expected).all(axis=1), weights=weights))
+
+
+def r_squared(predicted: Any, y: Any, sample_weight: Any) -> float:
+    predicted, expected, weights = _compared(predicted, y, sample_weight)
+    expected = expected.astype(np.float64)
+    unexplained = np.average((expected - predicted) ** 2, axis=0, weights=weights)
+    spread = np.average(
+        (expected - np.average(expected, axis=0, weights=weights)) ** 2, axis=0, weights=weights
+    )
+    return float(
+        np.where(
+            spread > 0, 1 - unexplained / np.where(spread > 0, spread, 1), unexplained == 0
+        ).mean()
+    )
