@@ -185,7 +185,7 @@ def _try(
         squares = products.diagonal().copy()
     rounded = kind.is_integer and not attempt.exact
     grid = outcome[0][:, 2, :columns].max(axis=0) if rounded else None
-    return Scatter(weight, origin * _scale(affine), offset, squares, products, grid)
+    return Scatter(weight, origin * _scale(affine), offset, squares, products, grid, attempt.exact)
 
 
 def _scale(affine: Affine) -> Any:

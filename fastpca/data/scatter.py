@@ -26,6 +26,7 @@ class Scatter(NamedTuple):
     squares: Any  # the matrix's diagonal, free of random rounding
     matrix: Any = None  # None if only the diagonal was asked for
     grid: Any = None  # for each column, the widest step of any random rounding
+    exact: bool = False  # whether the products were summed with no rounding at all
 
     @property
     def mean(self) -> Any:

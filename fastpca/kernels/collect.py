@@ -10,18 +10,22 @@ from typing import NamedTuple
 
 from numba import float64, int32
 
+from fastpca.kernels.distance import LANES, Line
 from fastpca.kernels.jit import Kernel, call, helper
 from fastpca.kernels.rows import BATCH, Rows, fetch
 from fastpca.kernels.span import Float64s, Int32s, Int64s, local
+from fastpca.kernels.vector import load, maximum, minimum, shifted_in, splat, store
 
 NOBODY = 2**62  # the index of an unfilled place; it sorts after every point
 UNDERFLOW = 1e-290
+_ANTICIPATED_BYTES = 4096
 
 
 class Goal(NamedTuple):
     """What to find: the k nearest, or with k = 0 all within `radius`, and in which metric."""
 
     k: int
+    tracked: int  # upper bounds kept for each query: k in whole vectors, or 0 if that is too many
     radius: float
     measure: int  # the address of the metric's member of the `measure` family
     p: float
@@ -45,7 +49,7 @@ class Pending(NamedTuple):
     origins: Int32s  # each query's row in the caller's matrix
     queries: Float64s
     reaches: Float64s
-    ceilings: Float64s  # for each, a heap of the k smallest upper bounds
+    ceilings: Float64s  # for each, the smallest upper bounds, in order
     counts: Int32s
     capacity: int
     points: Int32s
@@ -83,7 +87,7 @@ def begin(goal: Goal, answers: Answers, pending: Pending, query: int) -> None:
     origin = pending.origins[query]
     for at in range(answers.starts[origin], answers.starts[origin + 1]):
         answers.distances[at], answers.indices[at] = goal.radius, NOBODY
-    for at in range(query * goal.k, (query + 1) * goal.k):
+    for at in range(query * goal.tracked, (query + 1) * goal.tracked):
         pending.ceilings[at] = math.inf
     pending.reaches[query], pending.counts[query] = reach_of(goal, goal.radius), 0
 
@@ -132,6 +136,15 @@ def _drop_unreachable(pending: Pending, query: int) -> int:
     return kept
 
 
+@helper
+def anticipate(pending: Pending, query: int, rows: Rows) -> None:
+    """Start to fetch the rows that settling this query will need first."""
+    for i in range(
+        min(_drop_unreachable(pending, query), _ANTICIPATED_BYTES // rows.row_bytes, BATCH)
+    ):
+        fetch(rows, pending.points[query * pending.capacity + i])
+
+
 @Kernel
 def settle(
     goal: Goal,
@@ -177,15 +190,14 @@ def admit(goal: Goal, pending: Pending, query: int, point: int, low: float, high
     """Add a candidate with bounds on its squared distance. Returns whether `settle` is due."""
     at = query * pending.capacity + pending.counts[query]
     pending.points[at], pending.bounds[2 * at], pending.bounds[2 * at + 1] = point, low, high
-    pending.counts[query] += 1
-    heap = pending.ceilings[query * goal.k :]
-    if goal.k and high < heap[0]:
-        at, child = 0, 1
-        while child < goal.k:
-            child += heap[min(child + 1, goal.k - 1)] > heap[child]
-            if heap[child] <= high:
-                break
-            heap[at], at, child = heap[child], child, 2 * child + 1
-        heap[at] = high
-        pending.reaches[query] = min(pending.reaches[query], heap[0] * goal.stretch + UNDERFLOW)
+    pending.counts[query] += low <= pending.reaches[query]
+    ceilings = pending.ceilings[query * goal.tracked :]
+    if goal.tracked and (goal.tracked <= 2 * LANES or high < ceilings[goal.k - 1]):
+        earlier = splat(Line, -math.inf)
+        for at in range(0, goal.tracked, LANES):  # an insertion with no branch to mispredict
+            line = load(Line, ceilings, at)
+            store(minimum(line, maximum(shifted_in(earlier, line), high)), ceilings, at)
+            earlier = line
+        reach = ceilings[goal.k - 1] * goal.stretch + UNDERFLOW
+        pending.reaches[query] = min(pending.reaches[query], reach)
     return pending.counts[query] == pending.capacity

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from fastpca.kernels.collect import Answers, Pending, begin
+from fastpca.kernels.collect import Answers, Pending, anticipate, begin
 from fastpca.kernels.distance import Line
 from fastpca.kernels.encode import RADIUS, SIZES
 from fastpca.kernels.jit import Kernel, call, helper
@@ -20,7 +20,7 @@ class Tour(NamedTuple):
 
     queries: Rows
     order: Int32s
-    homes: Int32s  # each query's own cell
+    homes: Int32s  # each query's own cell, in that order
     block: int
     shares: int  # the leaves are dealt into this many hands, each with answers of its own
     rank: Int32s
@@ -76,6 +76,7 @@ def descend(
         count, offset = min(tour.block, total - top), share * results.starts[total]
         distances, indices = results.distances[offset:], results.indices[offset:]
         answers = Answers(results.starts, distances, indices, results.within[share * total :])
+        homes = tour.homes[top:]
         for query in range(count):
             pending.origins[query], lists[query] = tour.order[top + query], query
             fetch(rows, pending.origins[query])
@@ -88,8 +89,8 @@ def descend(
         stack[0], stack[1], stack[2], height, started = 0, 0, count, 3, 0
         while height:
             if started < count:
-                node, start = tour.homes[pending.origins[started]], started
-                while started < count and tour.homes[pending.origins[started]] == node:
+                node, start = homes[started], started
+                while started < count and homes[started] == node:
                     started += 1
                 size = started - start
             else:
@@ -99,7 +100,7 @@ def descend(
                 for query in range(parent, start):
                     query = lists[query]
                     gap = gap_squared(tree, node, load(Line, places, query * AXES))
-                    away = tour.homes[pending.origins[query]] != node
+                    away = homes[query] != node
                     stays = away & (gap * (1 - search.rounding) <= pending.reaches[query])
                     rightward += stays & (places[query * AXES + tree.axes[node]] > tree.cuts[node])
                     lists[start + size] = query
@@ -114,6 +115,7 @@ def descend(
                 active = lists[start:]
                 faults |= _visit(queue, search, answers, pending, tour, share, node, active, size)
         for query in range(count):
+            anticipate(pending, min(query + 2, count - 1), search.points)
             next_copy = search.leaves.next_copy
             call(search.settle, goal, answers, pending, query, search.points, next_copy, 1)
     return faults

@@ -169,6 +169,16 @@ def convert(typing_context: Any, kind: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def shifted_in(typing_context: Any, earlier: Any, vector: Any) -> Any:
+    """The vector moved up one lane, with the last lane of `earlier` in its first."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return shuffle(builder, values[0], values[1], range(vector.lanes - 1, 2 * vector.lanes - 1))
+
+    return vector(earlier, vector), emit
+
+
+@intrinsic
 def at_least(typing_context: Any, vector: Any, scalar: Any) -> Any:
     """An integer whose bit i says that lane i is at least `scalar`."""
 

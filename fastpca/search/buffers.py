@@ -27,4 +27,4 @@ def as_rows(array: NDArray[Any], metric: Metric) -> Rows:
 
 
 def room_for_batch(rows: Rows) -> NDArray[np.float64]:
-    return allocate(BATCH * rows.pitch, zeroed=True)
+    return allocate(BATCH * rows.pitch)

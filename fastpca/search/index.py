@@ -1,5 +1,6 @@
 """The quantised index of one NumPy block of points, and searches in it."""
 
+import functools
 import math
 from typing import Any
 
@@ -8,23 +9,30 @@ from numpy.typing import NDArray
 
 from fastpca.data import pool
 from fastpca.data.finite import check_finite
-from fastpca.data.memory import NOTHING, allocate, require_memory, round_up
+from fastpca.data.memory import allocate, require_memory, round_up
 from fastpca.kernels import encode
-from fastpca.kernels.collect import NOBODY, Answers, Goal, Pending, settle
+from fastpca.kernels.collect import NOBODY, Answers, Goal
 from fastpca.kernels.descend import Tour, descend
-from fastpca.kernels.distance import measure
+from fastpca.kernels.distance import LANES, measure
 from fastpca.kernels.encode import KIND, PANEL, RADIUS, SIZES, Leaves
-from fastpca.kernels.scan import GROUP, Search, scan_codes, scan_directly
-from fastpca.kernels.tree import AXES
-from fastpca.search import partition, routes
+from fastpca.kernels.scan import GROUP, scan_codes, scan_directly
+from fastpca.search import partition, routes, workspace
 from fastpca.search.buffers import as_rows, room_for_batch
 from fastpca.search.metrics import Metric, rounding
 from fastpca.search.neighbours import Nearest, Within
 
-_BLOCK_QUERIES = 256
-_BLOCK_BYTES = 8 << 20  # for one thread's queries and candidates
-_ALL_BLOCKS_BYTES = 48 << 20
+_MOST_TRACKED = 256  # beyond it, measuring candidates sooner is cheaper than sorting their bounds
 _FIRST_GUESS = 32  # neighbours inside a radius; a query with more is run again
+
+
+@functools.lru_cache
+def _goal(metric: Metric, columns: int, k: int, radius: float) -> Goal:
+    slack = 1 + rounding(columns) * max(1, 2 / metric.p)
+    factors = metric.to_reach(columns) * slack, metric.distortion(columns) * slack * slack
+    tracked = round_up(k, LANES) if k <= _MOST_TRACKED else 0
+    return Goal(
+        k, tracked, radius, measure(metric.name).address, metric.p, metric.is_squared, *factors
+    )
 
 
 class Index:
@@ -45,6 +53,8 @@ class Index:
             check_finite(points)
         if self.partition.cells > 1:
             self.partition.close_boxes(self._box_margins())
+        self._scans = scan_codes.address if plan.coded else 0, scan_directly.address
+        self._spare: dict[Any, workspace.Workspace] = {}
 
     @property
     def nbytes(self) -> int:
@@ -54,7 +64,9 @@ class Index:
     def _cut_into_leaves(self, members: Any, cell_starts: Any) -> Leaves:
         """A cell is one leaf, unless the tree left it too full."""
         sizes = cell_starts[1:] - cell_starts[:-1]
-        pieces = -(-sizes // (2 * self.plan.leaf if self.partition.cells > 1 else self.plan.leaf))
+        pieces = -(
+            -sizes // (2 * self.plan.leaf if self.partition.cells > 1 else self.plan.unsorted_leaf)
+        )
         self.first_leaves = np.concatenate([[0], pieces.cumsum()])
         cell = np.arange(len(sizes)).repeat(pieces)
         within = (np.arange(len(cell)) - self.first_leaves[cell]) * sizes[cell] // pieces[cell]
@@ -110,62 +122,36 @@ class Index:
                 np.maximum.at(margins, cell, lengths * rounding(self.rows.pitch))
         return margins
 
-    def _goal(self, k: int, radius: float) -> Goal:
-        metric, columns = self.metric, self.rows.columns
-        slack = 1 + rounding(columns) * max(1, 2 / metric.p)
-        factors = metric.to_reach(columns) * slack, metric.distortion(columns) * slack * slack
-        return Goal(k, radius, measure(metric.name).address, metric.p, metric.is_squared, *factors)
-
-    def _search(self, queries: NDArray[Any], goal: Goal, starts: Any) -> tuple[Answers, int]:
-        """The answers from each share of the leaves, one share after another, and how many there are."""
+    def _search(
+        self, queries: NDArray[Any], k: int, radius: float, starts: Any
+    ) -> tuple[Answers, int]:
+        """The answers from each share of the leaves in turn, and the number of shares."""
         count, points, parted = len(queries), self.rows, self.partition
-        rows = as_rows(queries, self.metric)
+        rows, goal = as_rows(queries, self.metric), _goal(self.metric, points.columns, k, radius)
         homes, order, _ = parted.sort(rows, count)
         pair_work = (points.pitch + 16) / 400 if self.plan.coded else points.pitch / 4 + 5
-        work = len(self.points) * max(count, 2 * GROUP) * pair_work + count * 200 * (goal.k + 3)
-        threads, capacity = pool.thread_count(work), 4 * goal.k + 128
-        shares = min(threads, len(self.leaves.counts)) if goal.k and count <= GROUP * threads else 1
-        each = 8 * (points.pitch + goal.k) + 20 * capacity
-        most = min(_BLOCK_QUERIES, max(1, min(_BLOCK_BYTES, _ALL_BLOCKS_BYTES // threads) // each))
-        blocks = -(-count // most) if shares > 1 else round_up(-(-count // most), threads)
-        block = min(most, round_up(-(-count // blocks), GROUP), count)
+        work = len(self.points) * max(count, 2 * GROUP) * pair_work + count * 200 * (k + 3)
+        threads = pool.thread_count(work)
+        shares = min(threads, len(self.leaves.counts)) if k and count <= GROUP * threads else 1
+        block = workspace.block_size(count, points, goal, 1 if shares > 1 else threads)
         room = shares * int(starts[-1])
-        answers = Answers(
-            starts,
-            allocate(room),
-            allocate(room, np.int64),
-            allocate(shares * count, np.int64, zeroed=True),
-        )
-        coded = scan_codes.address if self.plan.coded else 0
-        direct = scan_directly.address
+        within = allocate(shares * count, np.int64, zeroed=True)
+        answers = Answers(starts, allocate(room), allocate(room, np.int64), within)
         tour = Tour(
-            rows, order, homes, block, shares, parted.rank, self.first_leaves, coded, direct
+            rows, order, homes[order], block, shares, parted.rank, self.first_leaves, *self._scans
         )
 
         def worker(queue: Any) -> int:
-            words = allocate(GROUP * points.pitch // KIND.depth, np.int32, zeroed=True)
-            search = Search(
-                points, self.leaves, goal, rounding(points.pitch), settle.address, words
+            # Setting up costs more than a single query, so the last small workspace is kept.
+            space = self._spare.pop((goal, block), None) or workspace.prepare(
+                points, self.leaves, goal, block, parted.depth
             )
-            lines = round_up(block, 4)
-            pending = Pending(
-                allocate(block, np.int32),
-                allocate(lines * points.pitch, zeroed=True),
-                allocate(block),
-                allocate(block * goal.k) if goal.k else NOTHING,
-                allocate(block, np.int32),
-                capacity,
-                allocate(block * capacity, np.int32),
-                allocate(2 * block * capacity),
-                room_for_batch(points),
+            faults = descend(
+                queue, space.search, parted.tree, tour, answers, space.pending, *space.scratch
             )
-            levels = parted.depth + 3
-            scratch = (
-                allocate(lines * AXES),
-                allocate(block * levels, np.int32),
-                allocate(3 * levels, np.int64),
-            )
-            return int(descend(queue, search, parted.tree, tour, answers, pending, *scratch))
+            if block <= GROUP and k <= _MOST_TRACKED:
+                self._spare = {(goal, block): space}
+            return int(faults)
 
         if pool.run(worker, -(-count // block) * shares, work):
             check_finite(queries)
@@ -175,7 +161,7 @@ class Index:
     def nearest(self, queries: NDArray[Any], k: int) -> Nearest:
         count, found = len(queries), min(k, len(self.points))
         starts = np.arange(0, (count + 1) * found, found)
-        answers, shares = self._search(queries, self._goal(found, math.inf), starts)
+        answers, shares = self._search(queries, found, math.inf, starts)
         distances, indices = (each.reshape(shares * count, found) for each in answers[1:3])
         if shares > 1:
             distances, indices = (
@@ -188,8 +174,7 @@ class Index:
         return Nearest(distances, indices, len(self.points), k)
 
     def within(self, queries: NDArray[Any], radius: float) -> Within:
-        goal = self._goal(0, radius)
-        first, _ = self._search(queries, goal, np.arange(len(queries) + 1) * _FIRST_GUESS)
+        first, _ = self._search(queries, 0, radius, np.arange(len(queries) + 1) * _FIRST_GUESS)
         counts, crowded = first.within, first.within > _FIRST_GUESS
         require_memory(34.0 * counts.sum(), "The result", "Use a smaller radius or fewer queries.")
         late = crowded.repeat(counts)
@@ -198,7 +183,7 @@ class Index:
         distances[~late], indices[~late] = first.distances[complete], first.indices[complete]
         if crowded.any():
             again, _ = self._search(
-                queries[crowded], goal, np.concatenate([[0], counts[crowded].cumsum()])
+                queries[crowded], 0, radius, np.concatenate([[0], counts[crowded].cumsum()])
             )
             distances[late], indices[late] = again.distances, again.indices
         return Within(distances, indices, counts, len(self.points))

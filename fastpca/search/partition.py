@@ -14,6 +14,7 @@ from fastpca.search.buffers import room_for_batch
 from fastpca.search.metrics import Metric
 
 _SAMPLED_PER_LEAF = 12
+_USEFUL_SHARE = 0.15  # of the variance: on less, the boxes would rule nothing out
 _EVERYWHERE = np.repeat([-np.inf, np.inf], AXES)
 
 
@@ -66,18 +67,23 @@ def _sample(points: NDArray[Any], count: int, metric: Metric, random: Any) -> ND
     return sample
 
 
-def _leading_directions(sample: NDArray[np.float64], random: Any) -> NDArray[np.float64]:
-    """Rough principal axes. Any orthonormal ones are correct; good ones prune more."""
+def _leading_directions(sample: NDArray[np.float64], random: Any) -> tuple[Any, float]:
+    """Rough principal axes, and their share of the variance of rows that did not choose them.
+
+    Any orthonormal axes are correct; good ones prune more.
+    """
     sample -= np.sort(sample[:15], axis=0)[7]
     lengths = np.sqrt(np.einsum("ij,ij->i", sample, sample))
     sample /= np.maximum(lengths, 2 * np.median(lengths))[:, None]  # so that outliers do not steer
     sample = np.nan_to_num(sample, copy=False, posinf=0, neginf=0)
     sample -= sample.mean(axis=0)
+    sample, others = sample[len(sample) // 8 :], sample[: len(sample) // 8]
     directions = random.standard_normal((sample.shape[1], min(2 * AXES, sample.shape[1])))
     for _ in range(2):
         directions = np.linalg.qr(sample.T @ (sample @ directions))[0]
     scores = sample @ directions
-    return np.asarray(directions @ np.linalg.eigh(scores.T @ scores)[1][:, ::-1][:, :AXES])
+    directions = directions @ np.linalg.eigh(scores.T @ scores)[1][:, ::-1][:, :AXES]
+    return directions, np.square(others @ directions).sum() / np.square(others).sum()
 
 
 def grow(points: NDArray[Any], rows: Rows, metric: Metric, leaf: int) -> Partition:
@@ -88,8 +94,10 @@ def grow(points: NDArray[Any], rows: Rows, metric: Metric, leaf: int) -> Partiti
     with np.errstate(all="ignore"), pool.serial_blas:
         if columns > AXES:
             directions = allocate(rows.pitch * AXES, zeroed=True).reshape(-1, AXES)
-            few = _sample(points, max(16, min(512, (1 << 18) // columns)), metric, random)
-            directions[:columns] = _leading_directions(few, random)
+            few = _sample(points, max(32, min(512, (1 << 18) // columns)), metric, random)
+            directions[:columns], share = _leading_directions(few, random)
+            if share < _USEFUL_SHARE:
+                return WHOLE
         step = max(1, (1 << 20) // columns)
         for top in range(0, size, step):
             sample = _sample(points, min(step, size - top), metric, random)

@@ -16,7 +16,7 @@ from fastpca.solvers.krylov import krylov
 from fastpca.solvers.moments import degrees_of_freedom, survey
 from fastpca.solvers.operator import Operator
 from fastpca.solvers.orthonormal import completed, orthonormalise
-from fastpca.solvers.request import EPSILON, Pairs, Request, Wanted
+from fastpca.solvers.request import Pairs, Request, Wanted
 from fastpca.solvers.spectrum import Spectrum, with_signs
 
 _TIGHTEST = 1e-12
@@ -96,7 +96,7 @@ class _Decomposition:
             matrix *= self.gain
             matrix *= self.gain[:, None]
             grid = None if grid is None else grid * self.gain
-        return matrix, grid, self.trace
+        return matrix, grid, gram.noise(self.trace, moments.exact)
 
     def _row_matrix(self, precision: Precision) -> tuple[Any, Any, float]:
         """Whole numbers stay whole, and exact, if they are centred only after multiplying."""
@@ -105,19 +105,18 @@ class _Decomposition:
         )
         if not self.request.centre or self.unit != 1 or offset > 100 * self.trace:
             moments: Scatter = self.operator.scatter(precision)
-            return moments.about_zero(), moments.grid, self.trace
+            return moments.about_zero(), moments.grid, gram.noise(self.trace)
         moments = Operator(self.operator.source, IDENTITY).scatter(precision)
         matrix = moments.about_zero()
         matrix -= matrix.mean(axis=0)
         matrix -= matrix.mean(axis=1, keepdims=True)
-        return matrix, moments.grid, self.trace + offset
+        return matrix, moments.grid, gram.noise(self.trace + offset)
 
     def _from_gram_matrix(self, wanted: Wanted, precision: Precision) -> Pairs:
         gram.require_room(self.problem.side, full=False)
-        matrix, grid, size = (self._row_matrix if self.turned else self._covariance_matrix)(
+        matrix, grid, noise = (self._row_matrix if self.turned else self._covariance_matrix)(
             precision
         )
-        noise = 16 * EPSILON * size
         if grid is None:
             pairs: Pairs | None = gram.eigenpairs(matrix, wanted, noise / self.tolerance)
         else:
@@ -130,7 +129,7 @@ class _Decomposition:
         return Pairs(pairs.values, pairs.vectors, route, noise)
 
     def _from_data(self, wanted: Wanted, precision: Precision) -> Pairs | None:
-        step, noise = routes.step_cost(self.problem, precision), 16 * EPSILON * self.trace
+        step, noise = routes.step_cost(self.problem, precision), gram.noise(self.trace)
         budget = self.plan.direct_cost
         if self.request.iterate:
             budget = max(

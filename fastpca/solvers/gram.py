@@ -12,11 +12,17 @@ from fastpca.solvers import routes
 from fastpca.solvers.krylov import krylov
 from fastpca.solvers.operator import Operator
 from fastpca.solvers.orthonormal import times
-from fastpca.solvers.request import Pairs, Wanted
+from fastpca.solvers.request import EPSILON, Pairs, Wanted
 
 _SPARE_VECTORS = 6
 _THREADED_LAPACK_FROM = 600
 _SIGMAS = 7.0  # a sub-Gaussian error passes this many with odds under 1e-10
+
+
+def noise(trace: float, exact: bool = False) -> float:
+    """What float64 may do to an eigenvalue of a Gram matrix: by its sums, unless those are
+    `exact`, and by the decomposition. Near-duplicate columns, the worst case, reach a sixth of it."""
+    return (2 if exact else 8) * EPSILON * trace
 
 
 def require_room(side: int, full: bool) -> None:

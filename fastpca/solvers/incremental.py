@@ -19,7 +19,7 @@ from fastpca.data.sources import Sliced, Source
 from fastpca.solvers import gram
 from fastpca.solvers.decompose import decompose
 from fastpca.solvers.orthonormal import completed, orthonormalise, times
-from fastpca.solvers.request import EPSILON, Request, Wanted
+from fastpca.solvers.request import Request, Wanted
 from fastpca.solvers.spectrum import Spectrum, with_signs
 
 MOST_COLUMNS = 8192  # whose scatter matrix, of 0.5 GB, is kept whole
@@ -49,7 +49,7 @@ def _resolves(moments: Scatter, count: int, tolerance: float) -> bool:
         inner = basis @ times(moments.matrix, basis.T)
     try:
         np.linalg.cholesky(
-            inner - np.eye(count) * (16 * EPSILON * moments.squares.sum() / tolerance)
+            inner - np.eye(count) * (gram.noise(moments.squares.sum(), moments.exact) / tolerance)
         )
     except np.linalg.LinAlgError:
         return False

@@ -126,22 +126,24 @@ def krylov(
         return None
     basis = _Basis(locked, block, capacity, wanted.seed)
     each_step = step_cost * block / BLOCK
-    # A check costs an eigendecomposition. While that is dearer than a step, check only when the
-    # basis is likely to be large enough.
-    dear_checks = eigh_cost(expected_basis(count, wanted.tolerance)) > each_step
-    due = expected_basis(count, wanted.tolerance) * 0.9 if dear_checks else count + block
+    # A check costs an eigendecomposition. It is made when the basis is likely to be large enough,
+    # or else when it is cheap beside the steps since the last one.
+    due, unchecked = 1.05 * expected_basis(count, wanted.tolerance), 0.0
     while budget > 0:
         if not basis.advance(product):
             return None
         size = basis.size - basis.locked
-        budget -= each_step + orthogonalising_cost(side, basis.size) * block / BLOCK
+        spent = each_step + orthogonalising_cost(side, basis.size) * block / BLOCK
+        budget, unchecked = budget - spent, unchecked + spent
         is_full = size + block > capacity
-        if size < due and not is_full:
+        if not (
+            is_full or size >= due or (size >= count + block and 8 * eigh_cost(size) < unchecked)
+        ):
             continue
         values, weights, residuals = basis.ritz()
-        budget -= eigh_cost(size)
+        budget, unchecked = budget - eigh_cost(size), 0.0
         count = wanted.among(values)
-        lowest = max(floor, 16 * EPSILON * values[0] / wanted.tolerance)
+        lowest = max(floor, 2 * EPSILON * values[0] / wanted.tolerance)
         excess = residuals[:count] / (wanted.tolerance / 2 * np.maximum(values[:count], lowest))
         unfinished = count - np.count_nonzero(excess <= 1)
         if not unfinished:
@@ -160,6 +162,5 @@ def krylov(
                 return None
             basis.restart(values[:keep], weights[:, :keep])
             size = keep
-        stride = min(size, 1.5 * unfinished + block) if count <= size else size
-        due = size + (stride if eigh_cost(size) > each_step else 0)
+        due = size + min(size, 2 * unfinished + block) * min(1, 2 * eigh_cost(size) / each_step)
     return None

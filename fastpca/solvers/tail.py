@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fastpca.solvers import routes
-from fastpca.solvers.gram import require_room
+from fastpca.solvers import gram, routes
 from fastpca.solvers.krylov import krylov
 from fastpca.solvers.operator import Operator
 from fastpca.solvers.orthonormal import orthonormalise
@@ -27,7 +26,7 @@ def resolved_count(values: Any, noise: Any, tolerance: float) -> int:
 
 
 def _by_qr(operator: Operator, pairs: Pairs, known: int, is_complete: bool) -> Pairs:
-    require_room(operator.side, full=True)
+    gram.require_room(operator.side, full=True)
     rest = pairs.vectors[known:]
     if not is_complete:
         rest = np.linalg.qr(pairs.vectors[:known].T, mode="complete")[0][:, known:].T
@@ -71,7 +70,7 @@ def resolve(
             break
         values = np.concatenate([pairs.values[:known], found.values])
         pairs, is_complete = Pairs(values, np.vstack([locked, found.vectors]), route), False
-        noise = 16 * EPSILON * max(found.values.sum(), 0)
+        noise = gram.noise(max(found.values.sum(), 0))
         known += max(1, resolved_count(found.values, noise, wanted.tolerance))
         route = route if route.endswith("+deflation") else route + "+deflation"
         if known < len(values) and values[known] + noise < _NEGLIGIBLE * largest:

@@ -1,0 +1,1 @@
+"""Speed and memory, measured beside the peers. docs/benchmarks.md gives the method."""

@@ -1,0 +1,164 @@
+"""The one table of benchmark cases. `size` maps a row count to the one to use in this run."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.datasets import load_iris
+
+import fastpca
+from benchmarks import datasets as data
+from benchmarks import jobs
+from benchmarks.datasets import decaying, gaussian, mnist, yale
+
+
+class Case(NamedTuple):
+    group: str
+    name: str
+    build: Callable[[Callable[[int], int]], jobs.Job]
+
+
+def _rows(array, size):
+    return array[: size(len(array))]
+
+
+def _classify(split, k, dtype="u1", job=jobs.classify):
+    def build(size):
+        train, labels, test = (_rows(part, size) for part in split()[:3])
+        return job(train.astype(dtype), labels, test.astype(dtype), k)
+
+    return build
+
+
+def _labelled():
+    rows = decaying(150_000, 384)
+    labels = (rows[:, ::96] > 1) @ [1, 2, 4, 8]
+    return rows[:100_000], labels[:100_000], rows[100_000:]
+
+
+def _generated(kind, points, columns, queries, k, dtype="f4", job=jobs.search, **options):
+    def build(size):
+        asked = kind(max(size(queries), columns), columns, dtype, 1)[: size(queries)]
+        return job(kind(size(points), columns, dtype), asked, k, **options)
+
+    return build
+
+
+def _real_search(pair, k):
+    return lambda size: jobs.search(*(_rows(part, size) for part in pair()), k)
+
+
+def _pixels(dtype):
+    return lambda: (mnist()[0].astype(dtype), mnist()[2][:2000].astype(dtype))
+
+
+def _hard(kind, columns=32, dtype="f4", metric="euclidean"):
+    return _generated(kind, 50_000, columns, 1000, 10, dtype, metric=metric, against=[jobs.DEFAULT])
+
+
+def _on(job, rows, columns, dtype, *arguments, order="C"):
+    return lambda size: job(
+        np.asarray(decaying(size(rows), columns, dtype), order=order), *arguments
+    )
+
+
+def _on_real(job, split, dtype, *arguments):
+    return lambda size: job(_rows(split()[0], size).astype(dtype), *arguments)
+
+
+def _far(size):
+    return jobs.search(
+        gaussian(size(50_000), 32),
+        gaussian(size(1000), 32, seed=1) + 1e4,
+        10,
+        against=[jobs.DEFAULT],
+    )
+
+
+_TABLE = {
+    "classify": {
+        "Yale uint8, 100 components": _classify(yale, 100),
+        "Yale f64, 100 components": _classify(yale, 100, "f8"),
+        "MNIST uint8 60,000 + 10,000, 50 components": _classify(mnist, 50),
+        "Decaying f32 100,000×384 + 50,000, 64 components": _classify(_labelled, 64, "f4"),
+    },
+    "search": {
+        "Yale scores 2,204×100 f64, 228, k=1": _real_search(
+            lambda: data.scores(yale(), 100, "f8"), 1
+        ),
+        "MNIST scores 60,000×50 f32, 10,000, k=5": _real_search(
+            lambda: data.scores(mnist(), 50, "f4"), 5
+        ),
+        "MNIST pixels 60,000×784 uint8, 2,000, k=5": _real_search(_pixels("u1"), 5),
+        "MNIST pixels 60,000×784 f32, 2,000, k=5": _real_search(_pixels("f4"), 5),
+        "Decaying 500,000×128 f32, 2,000, k=10": _generated(decaying, 500_000, 128, 2000, 10),
+        "Gaussian 200,000×128 f32, 2,000, k=10": _generated(gaussian, 200_000, 128, 2000, 10),
+        "Decaying 100,000×384 f32, 1,000, k=100": _generated(decaying, 100_000, 384, 1000, 100),
+        "Gaussian 200,000×10 f64, 10,000, k=5": _generated(gaussian, 200_000, 10, 10_000, 5, "f8"),
+        "Gaussian 1,000,000×3 f64, 100,000, k=5": _generated(
+            gaussian, 1_000_000, 3, 100_000, 5, "f8"
+        ),
+        "Student-t 80,000×64 f32, 5,000, k=10": _generated(data.student, 80_000, 64, 5000, 10),
+        "Cosine 100,000×384 f32, 2,000, k=10": _generated(
+            gaussian, 100_000, 384, 2000, 10, metric="cosine"
+        ),
+        "One query, built index 200,000×128 f32, k=10": _generated(
+            gaussian, 200_000, 128, 1, 10, job=jobs.built_search
+        ),
+    },
+    "hard search": {
+        "Offset 1000": _hard(data.offset),
+        "Rows 1e7 times the rest": _hard(data.outliers),
+        "Features 12 orders apart": _hard(data.unscaled),
+        "Tight clusters far apart": _hard(data.clusters),
+        "Queries far outside": _far,
+        "Binary": _hard(data.binary),
+        "All points equal": _hard(data.constant),
+        "Manhattan": _hard(gaussian, metric="manhattan"),
+        "Chebyshev": _hard(gaussian, metric="chebyshev"),
+        "Manhattan, 3 features": _hard(gaussian, 3, metric="manhattan"),
+    },
+    "pca": {
+        "Iris 150×4, k=2": lambda size: jobs.pca(load_iris().data, 2),
+        "Yale 2,204×2,016 uint8, k=100": _on_real(jobs.pca, yale, "u1", 100),
+        "Yale 2,204×2,016 f64, k=100": _on_real(jobs.pca, yale, "f8", 100),
+        "MNIST 60,000×784 uint8, k=50": _on_real(jobs.pca, mnist, "u1", 50),
+        "MNIST 60,000×784 uint8, 95%": _on_real(jobs.pca, mnist, "u1", 0.95),
+        "60,000×784 f32, k=50": _on(jobs.pca, 60_000, 784, "f4", 50),
+        "60,000×784 f64, k=50": _on(jobs.pca, 60_000, 784, "f8", 50),
+        "1,000,000×64 f32, k=10": _on(jobs.pca, 1_000_000, 64, "f4", 10),
+        "1,000,000×64 f32 Fortran, k=10": _on(jobs.pca, 1_000_000, 64, "f4", 10, order="F"),
+        "20,000×4,000 f32, k=50": _on(jobs.pca, 20_000, 4000, "f4", 50),
+        "500×50,000 f64, k=20": lambda size: jobs.pca(decaying(500, size(50_000), "f8"), 20),
+        "Sparse 100,000×5,000 f32, 3%, k=50": lambda size: jobs.pca(
+            data.sparse_decaying(size(100_000), size(5000), 0.03), 50
+        ),
+        "randomized_svd 10,000×3,000 f64, k=50": _on(
+            jobs.svd, 10_000, 3000, "f8", 50, fastpca.randomized_svd
+        ),
+        "truncated_svd 10,000×3,000 f64, k=50": _on(
+            jobs.svd, 10_000, 3000, "f8", 50, fastpca.truncated_svd
+        ),
+        "covariance 500,000×100 f64": _on(jobs.covariance, 500_000, 100, "f8"),
+    },
+    "bound by LAPACK or memory": {
+        "Full spectrum 60,000×784 f64": _on(jobs.pca, 60_000, 784, "f8", None),
+        "Full spectrum 60,000×784 f32": _on(jobs.pca, 60_000, 784, "f4", None),
+        "Full spectrum Yale uint8": _on_real(jobs.pca, yale, "u1", None),
+        "center 500,000×100 f64": _on(jobs.center, 500_000, 100, "f8"),
+        "transform and inverse 60,000×784 f32, k=50": _on(jobs.round_trip, 60_000, 784, "f4", 50),
+    },
+    "options": {
+        "Weights 60,000×784 f32, k=50": _on(jobs.pca_option, 60_000, 784, "f4", 50, True),
+        "Standardized 60,000×784 f32, k=50": _on(jobs.pca_option, 60_000, 784, "f4", 50, False),
+        "Weights 500,000×100 f64, k=10": _on(jobs.pca_option, 500_000, 100, "f8", 10, True),
+        "Standardized 500,000×100 f64, k=10": _on(jobs.pca_option, 500_000, 100, "f8", 10, False),
+    },
+    "other": {
+        "One face on a fitted Yale model": _classify(yale, 100, job=jobs.classify_one),
+        "IncrementalPCA, MNIST, k=50": _on_real(jobs.incremental, mnist, "u1", 50),
+        "Dask 1,000,000×100 f64, k=10": _on(jobs.dask_pca, 1_000_000, 100, "f8", 10),
+        "PCAClassifierCV, Yale, 108 recipes": lambda size: jobs.tuning(*yale(), [32, 64, 128]),
+    },
+}
+CASES = [Case(group, *entry) for group, entries in _TABLE.items() for entry in entries.items()]

@@ -1,0 +1,62 @@
+"""Plain float64 answers. This module never imports fastpca."""
+
+import numpy as np
+
+
+def covariance(X, ddof=1):
+    centred = np.asarray(X, np.float64) - np.asarray(X, np.float64).mean(axis=0)
+    return centred.T @ centred / (len(X) - ddof)
+
+
+def svd(X):
+    """Singular values and right vectors, each with its largest entry positive."""
+    _, values, vectors = np.linalg.svd(np.asarray(X, np.float64), full_matrices=False)
+    largest = vectors[np.arange(len(vectors)), np.abs(vectors).argmax(axis=1)]
+    return values, vectors * np.sign(largest)[:, None]
+
+
+def pca(X):
+    """The mean, and every variance and component."""
+    X = np.asarray(X, np.float64)
+    mean = X.mean(axis=0)
+    centred = X - mean
+    values, vectors = svd(centred - centred.mean(axis=0))
+    return mean, values**2 / max(1, len(X) - 1), vectors
+
+
+def _unit(rows):
+    lengths = np.sqrt((rows * rows).sum(axis=1, keepdims=True))
+    return rows / np.where(lengths > 0, lengths, 1)
+
+
+def distances(X, queries, metric="euclidean", p=2):
+    """Yield each query's distances to all rows, by direct differences."""
+    X, queries = (np.ascontiguousarray(rows, np.float64) for rows in (X, queries))
+    if metric == "cosine":
+        X, queries = _unit(X), _unit(queries)
+    for query in queries:
+        gaps = np.abs(X - query)
+        if metric == "chebyshev":
+            yield gaps.max(axis=1)
+        elif metric in ("manhattan", "minkowski"):
+            yield gaps.sum(axis=1) if metric == "manhattan" else (gaps**p).sum(axis=1) ** (1 / p)
+        elif metric == "cosine":
+            yield np.where(X.any(axis=1) == query.any(), (gaps * gaps).sum(axis=1) / 2, 1)
+        else:
+            squares = (gaps * gaps).sum(axis=1)
+            yield np.sqrt(squares) if metric == "euclidean" else squares
+
+
+def knn(X, queries, k, metric="euclidean", p=2):
+    found = []
+    for row in distances(X, queries, metric, p):
+        order = np.argsort(row, kind="stable")[:k]
+        found.append((row[order], order))
+    return np.array([each[0] for each in found]), np.array([each[1] for each in found])
+
+
+def classify(train, labels, test, components):
+    """Centred PCA, then the nearest neighbour's label."""
+    mean, _, vectors = pca(train)
+    points, queries = ((rows - mean) @ vectors[:components].T for rows in (train, test))
+    return labels[knn(points, queries, 1)[1][:, 0]]
