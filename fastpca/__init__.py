@@ -14,6 +14,7 @@ from fastpca.estimators.pca_classifier_cv import PCAClassifierCV
 from fastpca.estimators.protocol import NotFittedError
 from fastpca.estimators.supervised import KNeighborsClassifier, KNeighborsRegressor
 from fastpca.estimators.truncated_svd import TruncatedSVD
+from fastpca.io.models import load, save
 
 __version__ = "0.1.0"
 
@@ -32,7 +33,9 @@ __all__ = [
     "covariance",
     "denoise",
     "knn",
+    "load",
     "randomized_svd",
     "reconstruction_errors",
+    "save",
     "truncated_svd",
 ]

@@ -18,7 +18,7 @@ try:
     from matplotlib.ticker import MaxNLocator
 except ImportError as error:
     raise ImportError(
-        "figures need matplotlib; install it with: pip install 'fastpca[plot]' (or 'fastpca[cli]')"
+        "figures need matplotlib; install fastpca with its 'plot' or 'cli' extra"
     ) from error
 
 BLUE, RED = "#1f6fb2", "#c0392b"

@@ -51,6 +51,8 @@ def project(
     out: Any = None,
 ) -> Any:
     """``Z @ thin + offset``, C-ordered. It may or may not be written to `out`."""
+    if thin.shape[0] != block.shape[1]:  # the kernels would read past the end
+        raise ValueError(f"Cannot multiply {block.shape[1]} columns by {thin.shape[0]} rows.")
     if _suits_kernels(block) and thin.size:
         out = np.empty((len(block), thin.shape[1]), dtype) if out is None else out
         with np.errstate(over="ignore"):

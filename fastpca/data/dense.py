@@ -108,7 +108,7 @@ def project(
 
     def worker(queue: Any) -> int:
         scratch = _room_for_strips(height, chunk, kind), allocate(height * panel)
-        return int(kernel(queue, *shared, offsets, width, height, out, *scratch))
+        return kernel(queue, *shared, offsets, width, height, out, *scratch)
 
     tasks = -(-matrix.rows // height) * -(-width // products.PANEL)
     return not pool.run(worker, tasks, _work(block, width, kind) + out.size * 0.5)
@@ -139,7 +139,7 @@ def normal_product(
 
     def worker(queue: Any) -> int:
         scores, sums = allocate(height * width, kind.name), allocate(height * width)
-        return int(kernel(queue, *shared, _room_for_strips(height, pitch, kind), scores, sums))
+        return kernel(queue, *shared, _room_for_strips(height, pitch, kind), scores, sums)
 
     pool.run(worker, parts, _work(block, 2 * width, kind))
     return results.reshape(parts, width, pitch).sum(axis=0)[: thin.shape[1], : matrix.columns].T
@@ -151,8 +151,6 @@ def materialise(block: NDArray[Any], affine: Affine, out: NDArray[Any]) -> None:
     matrix, kernel, height = describe(block, affine, kind), products.copy_out(kind), 2 * PADDING
 
     def worker(queue: Any) -> int:
-        return int(
-            kernel(queue, matrix, height, out, _room_for_strips(height, products.CHUNK, kind))
-        )
+        return kernel(queue, matrix, height, out, _room_for_strips(height, products.CHUNK, kind))
 
     pool.run(worker, -(-matrix.rows // height), block.size)

@@ -97,7 +97,7 @@ def _sum_by_parts(matrix: Matrix, layout: gram.Layout, row_work: float) -> tuple
     def worker(queue: Any) -> int:
         strips = allocate(pitch // layout.lanes * layout.strip_bytes, np.uint8)
         scratch = strips, allocate(pitch, zeroed=True), _stage(layout, pitch)
-        return int(gram.sum_parts(queue, matrix, layout, part_rows, sums, grams, *scratch))
+        return gram.sum_parts(queue, matrix, layout, part_rows, sums, grams, *scratch)
 
     if pool.run(worker, parts, matrix.rows * row_work):
         return None
@@ -117,12 +117,12 @@ def _sum_by_patches(matrix: Matrix, layout: gram.Layout, row_work: float) -> tup
         rows = min(blocks * layout.height, matrix.rows - top)
 
         def pack(queue: Any, top: int = top) -> int:
-            return int(
-                gram.pack_blocks(queue, matrix, layout, top, sums, *packed, _stage(layout, pitch))
+            return gram.pack_blocks(
+                queue, matrix, layout, top, sums, *packed, _stage(layout, pitch)
             )
 
         def add_products(queue: Any, rows: int = rows) -> int:
-            return int(gram.multiply_patches(queue, layout, rows, pitch, *packed, products))
+            return gram.multiply_patches(queue, layout, rows, pitch, *packed, products)
 
         windows = -(-rows // layout.height) * -(-matrix.columns // gram.PACK_COLUMNS)
         if pool.run(pack, windows, rows * pitch * 0.4):
@@ -139,7 +139,7 @@ def _complete(products: Any, columns: int, terms: list[tuple[Any, Any]]) -> NDAr
     )
 
     def worker(queue: Any) -> int:
-        return int(gram.complete(queue, products, pitch, lefts, rights, len(terms)))
+        return gram.complete(queue, products, pitch, lefts, rights, len(terms))
 
     pool.run(worker, pitch // gram.SIDE, pitch * pitch)
     return np.asarray(products.reshape(pitch, pitch)[:columns, :columns])

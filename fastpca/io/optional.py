@@ -10,5 +10,5 @@ def require(module: str) -> Any:
         return importlib.import_module(module)
     except ImportError as error:
         raise ImportError(
-            f"{module} is needed for this file; install it with: pip install 'fastpca[cli]'"
+            f"{module} is needed for this file; install fastpca with its 'cli' extra"
         ) from error

@@ -38,45 +38,48 @@ def _numba_type(annotation: Any) -> Any:
 
 
 class Kernel:
-    """A function compiled when first needed, which runs without the GIL."""
+    """A function compiled when first needed, which runs without the GIL and returns an int."""
 
     def __init__(self, function: Callable[..., Any], variant: tuple[Any, ...] = ()) -> None:
         self.function = function
         module = function.__module__.rpartition(".")[2]
         self.name = "_".join([module, function.__name__, *map(str, variant)])
-        self._compiled: Any = None
+        self._compiled: dict[bool, Any] = {}
+        self._dispatchers: list[Any] = []  # their finalisers would unload the code
 
     @property
     def is_loaded(self) -> bool:
-        return self._compiled is not None
+        return bool(self._compiled)
 
-    def load(self) -> Any:
-        if self._compiled is None:
+    def load(self, for_python: bool = True) -> Any:
+        """A kernel that only other kernels call needs no wrapper, and compiles sooner."""
+        if for_python not in self._compiled:
+            name = self.name if for_python else f"{self.name}_routine"
             with global_compiler_lock:
-                if self._compiled is None:
-                    self._compiled = cache.load(self.name) or self._compile()
-        return self._compiled
+                if for_python not in self._compiled:
+                    self._compiled[for_python] = cache.load(name) or self._compile(name, for_python)
+        return self._compiled[for_python]
 
-    def _compile(self) -> Any:
+    def _compile(self, name: str, for_python: bool) -> Any:
         hints = get_type_hints(self.function, include_extras=True)
-        arguments = tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
+        arguments = (_numba_type(hint) for key, hint in hints.items() if key != "return")
         # Symbols are named after the function, and a family's members must not share one.
-        self.function.__qualname__ = self.name
-        dispatcher: Any = numba.njit(nogil=True, **_OPTIONS)(self.function)
-        dispatcher.compile(_SCALARS.get(hints["return"], types.none)(*arguments))
+        self.function.__qualname__ = name
+        options = {"nogil": True, "no_cpython_wrapper": not for_python, **_OPTIONS}
+        self._dispatchers.append(dispatcher := numba.njit(**options)(self.function))
+        dispatcher.compile(types.int64(*arguments))
         (compiled,) = dispatcher.overloads.values()
-        cache.save(self.name, compiled)
-        self._dispatcher = dispatcher  # its finaliser would unload the code
+        cache.save(name, compiled)
         return compiled
 
     @functools.cached_property
     def address(self) -> int:
         """What `call` takes."""
-        compiled = self.load()
+        compiled = self.load(for_python=False)
         return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
 
-    def __call__(self, *arguments: Any) -> Any:
-        return self.load().entry_point(*arguments)
+    def __call__(self, *arguments: Any) -> int:
+        return int(self.load().entry_point(*arguments))
 
 
 def family(factory: Callable[..., Callable[..., Any]]) -> Callable[..., Kernel]:

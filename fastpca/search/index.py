@@ -100,10 +100,8 @@ class Index:
                 allocate(rows.pitch // KIND.depth, np.int32),
                 allocate(2 << most.bit_length(), np.int32),
             )
-            return int(
-                encode.encode(
-                    queue, leaves, rows, room_for_batch(rows), words, allocate(2 * most), seen
-                )
+            return encode.encode(
+                queue, leaves, rows, room_for_batch(rows), words, allocate(2 * most), seen
             )
 
         if pool.run(worker, len(leaves.counts), len(self.points) * (20 + rows.pitch / 2)):
@@ -151,7 +149,7 @@ class Index:
             )
             if block <= GROUP and k <= _MOST_TRACKED:
                 self._spare = {(goal, block): space}
-            return int(faults)
+            return faults
 
         if pool.run(worker, -(-count // block) * shares, work):
             check_finite(queries)

@@ -35,7 +35,7 @@ class Partition(NamedTuple):
 
         def worker(queue: Any) -> int:
             stretched.append(own := boxes.copy() if stretch else NOTHING)
-            return int(kernels.route(queue, self.tree, rows, homes, own, room_for_batch(rows)))
+            return kernels.route(queue, self.tree, rows, homes, own, room_for_batch(rows))
 
         pool.run(worker, -(-count // kernels.ROUTE_ROWS), count * (20 + rows.pitch / 2))
         for own in stretched if stretch else ():

@@ -77,10 +77,10 @@ class Accumulator(NamedTuple):
             state = state._replace(
                 rows=state.rows + len(block), waiting=waiting, waiting_bytes=size
             )
-            state = state._merged() if is_full else state
+            state = state.merged() if is_full else state
         return state
 
-    def _merged(self) -> "Accumulator":
+    def merged(self) -> "Accumulator":
         if not self.waiting:
             return self
         block = self.waiting[0] if len(self.waiting) == 1 else np.concatenate(self.waiting)
@@ -123,7 +123,7 @@ class Accumulator(NamedTuple):
 
     def spectrum(self) -> tuple[Spectrum, float]:
         """The result so far, and the most that truncation may have taken from a variance."""
-        state = self._merged()
+        state = self.merged()
         moments, count = state.moments, self.count
         assert moments is not None
         count, freedom = min(count, self.rows), max(self.rows - 1, 1)

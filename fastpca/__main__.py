@@ -1,0 +1,3 @@
+from fastpca.cli import main
+
+main()

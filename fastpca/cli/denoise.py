@@ -1,0 +1,97 @@
+"""`fastpca denoise` and `fastpca errors`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+import fastpca
+from fastpca.cli import options
+from fastpca.io import Dataset, write_pdf_table, write_table
+
+
+def _read_like(path: Path, first: Dataset, reading: dict[str, Any]) -> Dataset:
+    """Another file with the columns of `first`, matched by name if they share any."""
+    return options.read(path, labelled=False, **reading, **options.columns_of(first))
+
+
+@click.command()
+@click.argument("noisy", type=options.INPUT)
+@click.option(
+    "--components",
+    type=options.Components(),
+    default="auto",
+    show_default=True,
+    help="How many to keep; 0 gives the mean.",
+)
+@click.option(
+    "--reference", type=options.INPUT, help="Clean data to take the mean and components from."
+)
+@click.option("--header-from", type=options.INPUT, help="A table whose header to write.")
+@options.output(".csv, .tsv, .npy or .parquet")
+@options.reading
+def denoise(
+    noisy: Path,
+    components: Any,
+    reference: Path | None,
+    header_from: Path | None,
+    output: Path,
+    reading: dict[str, Any],
+) -> None:
+    """Rebuild each row of NOISY from principal components, in the same order.
+
+    \b
+    Examples:
+      fastpca denoise noisy.csv -o denoised.csv
+      fastpca denoise dataII.csv --components 2 --header-from iris.csv -o denoised.csv
+      fastpca denoise noisy.csv --reference clean.csv -o denoised.csv
+    """
+    options.check_output(output, noisy, reference, header_from)
+    data = options.read(noisy, labelled=False, **reading)
+    header = data.feature_names
+    if header_from:
+        header = _read_like(header_from, data, reading).feature_names
+        if header is None or len(header) != data.features.shape[1]:
+            raise ValueError(f"{header_from} has no header for {data.features.shape[1]} columns.")
+    clean = None if reference is None else _read_like(reference, data, reading).features
+    write_table(output, header, [fastpca.denoise(data.features, components, clean)])
+    if data.labels is not None:
+        click.echo(f"{output.name} holds the features only, without the labels.", err=True)
+
+
+@click.command()
+@click.argument("noisy", type=options.INPUT, nargs=-1, required=True)
+@click.option("--clean", type=options.INPUT, required=True, help="The same rows without noise.")
+@options.output(".csv or .pdf")
+@options.reading
+def errors(noisy: tuple[Path, ...], clean: Path, output: Path, reading: dict[str, Any]) -> None:
+    """Tabulate the error of denoising at every rank, a row for each NOISY file.
+
+    Columns 0N, 1N, ... take the mean and components from the clean data, and 0c, 1c, ... from the
+    noisy file. The error is squared, summed over features and averaged over rows.
+
+    \b
+    Examples:
+      fastpca errors dataI.csv dataII.csv --clean iris.csv -o errors.csv
+      fastpca errors data*.csv --clean iris.csv -o errors.pdf
+    """
+    options.check_output(output, clean, *noisy)
+    truth, rows = options.read(clean, labelled=False, **reading), []
+    for path in noisy:
+        X = _read_like(path, truth, reading).features
+        if X.shape != truth.features.shape:
+            raise ValueError(f"{path} has shape {X.shape}, but {clean} has {truth.features.shape}.")
+        rows.append(
+            np.concatenate(
+                [
+                    fastpca.reconstruction_errors(X, truth.features, model)
+                    for model in (truth.features, None)
+                ]
+            )
+        )
+    header = [f"{rank}{kind}" for kind in "Nc" for rank in range(len(rows[0]) // 2)]
+    if output.suffix.lower() == ".pdf":
+        write_pdf_table(output, header, np.array(rows), [path.name for path in noisy])
+    else:
+        write_table(output, header, [np.array(rows)])

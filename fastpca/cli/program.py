@@ -1,0 +1,49 @@
+"""The group of commands, and how they end in failure."""
+
+import sys
+from typing import Any
+
+import click
+
+import fastpca
+from fastpca.cli import batch, classify, denoise, machine
+from fastpca.data.progress import Progress
+
+
+class _Program(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        """Bad input ends in one line and a non-zero status, never in a traceback."""
+        try:
+            with Progress(sys.stderr.isatty()):
+                return super().invoke(ctx)
+        except click.UsageError as error:
+            raise click.UsageError(error.format_message()) from error  # without the usage text
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+            raise click.ClickException(cause) from error
+        except (ValueError, TypeError, MemoryError, ImportError) as error:
+            raise click.ClickException(" ".join(str(error).splitlines())) from error
+
+
+@click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(fastpca.__version__)
+def program() -> None:
+    """Fast, exact PCA and nearest neighbours.
+
+    Start with `fastpca classify`, which needs no data. Each command's --help has examples.
+    """
+
+
+for command in (
+    classify.classify,
+    denoise.denoise,
+    denoise.errors,
+    batch.fit,
+    batch.predict,
+    batch.transform,
+    machine.info,
+    machine.warmup,
+):
+    program.add_command(command)
