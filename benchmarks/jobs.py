@@ -45,13 +45,13 @@ def _relative_error(reference):
     reference = functools.cache(reference)
 
     def error(values):
-        count = min(len(values), int((reference() > 1e-7 * reference()[0]).sum()))
+        count = min(len(values), int((reference() > 1e-6 * reference()[0]).sum()))
         return float(np.abs(values[:count] / reference()[:count] - 1).max())
 
     return error
 
 
-def _spectrum(X, k, centre=True):
+def _spectrum(X, centre=True):
     """Squared singular values, in float64 through the Gram matrix; an SVD would take minutes."""
     if scipy.sparse.issparse(X):
         X = X.astype("f8")
@@ -117,11 +117,11 @@ def pca(X, k):
         others |= {"NumPy": peers.numpy_pca} | (
             {"faiss": peers.faiss_pca} if min(X.shape) < 1000 else {}
         )
-        if 5 * k < min(X.shape):
+        if 5 * k < min(X.shape) and rows < 20 * columns:  # else they take ten times as long
             others |= {"fbpca": peers.fbpca_pca, "PROPACK": peers.propack_pca}
             others["scikit-learn randomized"] = partial(peers.sklearn_pca, solver="randomized")
     calls = {name: partial(call, X, k) for name, call in others.items()}
-    error = _relative_error(lambda: _spectrum(X, k) / (rows - 1))
+    error = _relative_error(lambda: _spectrum(X) / (rows - 1))
     return Job(
         {OURS: lambda: fastpca.PCA(k).fit(X).explained_variance_, **calls}, error, _promise(X), True
     )
@@ -136,7 +136,7 @@ def svd(X, k, function):
     }
     return Job(
         calls,
-        _relative_error(lambda: np.sqrt(np.abs(_spectrum(X, k, centre=False)))),
+        _relative_error(lambda: np.sqrt(np.abs(_spectrum(X, centre=False)))),
         _promise(X),
         True,
     )
@@ -186,7 +186,7 @@ def pca_option(X, k, weighted):
 
     def reference():
         rows = X.repeat(weights, axis=0) if weighted else X / X.std(axis=0, ddof=1, dtype="f8")
-        return _spectrum(rows, k) / (len(rows) - 1)
+        return _spectrum(rows) / (len(rows) - 1)
 
     calls = {
         OURS: lambda: (

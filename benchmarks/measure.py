@@ -9,34 +9,41 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.jobs import DEFAULT, OURS
 
-_SECONDS = 1.5  # spent on each contender, if a call is shorter
-_SETTLE = 0.3  # for the last contender's idle threads to stop spinning
-
 
 class Timing(NamedTuple):
     seconds: float
     error: float
 
 
-def best_time(call, seconds=_SECONDS):
-    """The fastest of several calls after a warm-up, with that call's result."""
-    time.sleep(min(_SETTLE, seconds))
+def settle():
+    """Wait for the last contender's idle threads to stop spinning."""
+    time.sleep(0.2)
+
+
+def repetitions(once, seconds):
+    """Calls in a round, and rounds, to spend about `seconds` on a call that takes `once`."""
+    loops = max(1, int(1e-3 / once))
+    return loops, max(3 if once < 1 else 1, min(200, int(seconds / once / loops)))
+
+
+def best_time(call, seconds):
+    """The fastest of several calls, and the result."""
+    settle()
     start = time.perf_counter()
     result = call()
     first = time.perf_counter() - start
-    if first > 10:
+    if first > 5:
         return first, result
-    loops = max(1, int(1e-3 / first))
-    times = timeit.repeat(call, number=loops, repeat=max(2, min(200, int(seconds / first / loops))))
-    return min(times) / loops, result
+    loops, rounds = repetitions(first if first > 0.1 else timeit.timeit(call, number=1), seconds)
+    return min(first, min(timeit.repeat(call, number=loops, repeat=rounds)) / loops), result
 
 
-def time_peer(job, name, seconds=_SECONDS):
+def time_peer(job, name, seconds):
     """A peer gets the better of all threads and one BLAS thread, as two BLAS pools can fight."""
-    taken, result = best_time(job.calls[name], seconds)
-    if taken < 1 and not name.startswith(OURS):
+    taken, result = best_time(job.calls[name], seconds / 2)
+    if taken < 0.4 and not name.startswith(OURS):
         with threadpool_limits(1, "blas"):
-            taken = min(taken, best_time(job.calls[name], seconds / 3)[0])
+            taken = min(taken, best_time(job.calls[name], seconds / 4)[0])
     return Timing(taken, job.error(result))
 
 

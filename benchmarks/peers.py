@@ -1,6 +1,6 @@
 """The other libraries, each called in the way that is fastest for it.
 
-A peer that is not installed is left out by `cases`.
+A peer that is not installed is left out by `Job.installed`.
 """
 
 import numpy as np

@@ -118,7 +118,9 @@ def classify(
         if test_label:
             reading = {**reading, "label": test_label}
         elif Path(reading.get("label", "")).is_file():
-            raise click.UsageError("--label names a file, so give the test labels with --test-label.")
+            raise click.UsageError(
+                "--label names a file, so give the test labels with --test-label."
+            )
         train, test = _comparable(
             train, options.read(test_path, labelled=True, **reading, **options.columns_of(train))
         )

@@ -1,5 +1,6 @@
 """Products of a NumPy block, on the kernels."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,7 @@ from fastpca.kernels.multiply import VECTOR_BYTES, Strips, multiply
 from fastpca.kernels.pack import Matrix, pack
 
 PADDING = 16  # a whole number of vectors of any kind
-MOST_PARTS = 64  # independent partial results: as many cores as a sum over rows can keep busy
-_PARTIAL_RESULT_BYTES = 32 << 20
+_PARTIAL_RESULT_BYTES = 40 << 20
 _L2_BYTES = 512 << 10
 
 
@@ -58,8 +58,15 @@ def describe(
 
 
 def split_rows(rows: int, height: int, result_bytes: int) -> tuple[int, int]:
-    """Parts, and rows in each, for a sum over rows. The thread count plays no part in it."""
-    most = min(MOST_PARTS, max(2, _PARTIAL_RESULT_BYTES // result_bytes), max(2, rows // 1024))
+    """Parts, and rows in each, for a sum over rows.
+
+    There are enough for the whole machine, so that the threads in use play no part in the sum.
+    """
+    most = min(
+        4 * (os.cpu_count() or 1),
+        max(2, _PARTIAL_RESULT_BYTES // result_bytes),
+        max(2, rows // 256),
+    )
     part_rows = round_up(-(-rows // (1 << most.bit_length() - 1)), height)
     return -(-rows // part_rows), part_rows
 
@@ -86,8 +93,8 @@ def _work(block: NDArray[Any], width: int, kind: Kind) -> float:
 
 def _task_height(block: NDArray[Any], row_bytes: int) -> int:
     """Rows whose working set fits L2, but few enough to leave every thread some tasks."""
-    fitting = min(_L2_BYTES // 2 // row_bytes, len(block) // 8)
-    return max(2 * PADDING, min(1024, fitting // PADDING * PADDING))
+    fitting = min(_L2_BYTES // 2 // row_bytes, len(block) // (4 * (os.cpu_count() or 1)))
+    return max(PADDING, min(1024, fitting // PADDING * PADDING))
 
 
 def project(

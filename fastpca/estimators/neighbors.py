@@ -29,6 +29,8 @@ def _graph(distances: Any, indices: Any, counts: Any, points: int, mode: str) ->
 class Neighbors(Estimator):
     """An index over the training rows, which it refers to without copying."""
 
+    radius: Any = None
+
     def __init__(
         self,
         n_neighbors: int = 5,
@@ -157,11 +159,16 @@ class NearestNeighbors(Neighbors):
         self._build(as_input(X))
         return self
 
-    def _within(self, X: Any, radius: float | None) -> Within:
+    def _within(self, X: Any, radius: Any) -> Within:
         given, queries = self._queries(X)
-        radius = parameters.number(self.radius if radius is None else radius, "radius")
+        radius = self.radius if radius is None else radius
+        radii = [parameters.number(each, "radius") for each in np.ravel(radius).tolist()]
+        if np.ndim(radius) and len(radii) != given.source.shape[0]:
+            raise ValueError(f"radius has {len(radii)} values for {given.source.shape[0]} queries.")
         with Threads(self.n_jobs), Progress(self.progress):
-            found = self._searcher.within(queries, radius)
+            found = self._searcher.within(queries, max(radii))
+        if np.ndim(radius):
+            found = found.keeping(found.distances <= np.repeat(radii, found.counts))
         return found._replace(
             distances=found.distances.astype(
                 np.promote_types(given.dtype, self._own.dtype), copy=False
@@ -171,11 +178,12 @@ class NearestNeighbors(Neighbors):
     def radius_neighbors(
         self,
         X: Any = None,
-        radius: float | None = None,
+        radius: Any = None,
         return_distance: bool = True,
         sort_results: bool = False,
     ) -> Any:
-        """For each row, arrays of the training rows at most `radius` away. They are always sorted."""
+        """For each row, arrays of the training rows at most `radius` away. They are always
+        sorted. `radius` is one number, or one for each row."""
         found = self._within(X, radius)
         ends = found.counts.cumsum().tolist()
         rows = list(map(slice, [0, *ends], ends))
@@ -187,7 +195,7 @@ class NearestNeighbors(Neighbors):
     def radius_neighbors_graph(
         self,
         X: Any = None,
-        radius: float | None = None,
+        radius: Any = None,
         mode: str = "connectivity",
         sort_results: bool = False,
     ) -> Any:

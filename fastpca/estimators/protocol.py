@@ -182,8 +182,10 @@ class Transformer(Estimator):
         if kind == "default":
             return result
         if is_sparse(result) or is_dask(result):
+            what = "sparse" if is_sparse(result) else "lazy"
             raise ValueError(
-                f"{kind.capitalize()} output does not support sparse data or lazy arrays. Use set_output(transform='default')."
+                f"{kind.capitalize()} output does not support {what} data. "
+                "Use set_output(transform='default')."
             )
         library, names = __import__(kind), list(self.get_feature_names_out())
         if kind == "polars":

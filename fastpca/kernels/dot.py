@@ -40,13 +40,14 @@ def word_type(kind: Kind) -> Any:
 
 
 def multiply_add(builder: Any, target: Target, kind: Kind, sums: Any, left: Any, right: Any) -> Any:
-    """Emit ``sums + left · right`` for each lane. Integer sums wrap around and never saturate."""
+    """Emit ``sums + left · right`` for each lane. int8 sums wrap around."""
     if not kind.is_integer:
         return fused(builder, left, right, sums)
     bits, shape = 8 * target.register_bytes, sums.type
     if target.name.endswith("vnni"):
         # LLVM 22 changed the operands to bytes and words, and upgrades this older form itself.
-        name = "vpdpbusd" if kind == INT8 else "vpdpwssd"
+        # It would split vpdpwssd in two for most CPUs; int16 sums never reach the saturation.
+        name = "vpdpbusd" if kind == INT8 else "vpdpwssds"
         return invoke(builder, f"llvm.x86.avx512.{name}.{bits}", shape, [sums, right, left])
     if target.name == "neon-dot" and kind == INT8:
         return _neon_dot(builder, sums, left, right)

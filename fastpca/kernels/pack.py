@@ -104,18 +104,20 @@ def pack(dtype: np.dtype, kind: Kind, column_major: bool) -> Callable[..., int]:
                         value = convert(Real, load_first(Raw, data, at, width))
                     if is_float and matrix.check_integers:
                         fraction = maximum(absolute(value - nearest(value)), fraction)
-                    value -= shift
-                    if single:
-                        value -= remainder
-                    if weighted:
-                        row_shift, weight = matrix.row_shift[row + i], matrix.row_scale[row + i]
+                    if weighted:  # first, since a large offset is in the row shift if anywhere
+                        row_shift = matrix.row_shift[row + i]
                         value -= row_shift
                         if single:
                             value -= row_shift - real(row_shift)
-                        value = value * scale * weight
+                    value -= shift
+                    if single:
+                        value -= remainder
+                    value *= scale
+                    if weighted:
+                        weight = matrix.row_scale[row + i]
+                        value *= weight
                         linear = fma(value, weight, linear)
                     else:
-                        value *= scale
                         linear += value
                     squares = fma(value, value, squares)
                     store(convert(Packed, value), target, (line + i) * lanes)

@@ -61,6 +61,6 @@ class Within(NamedTuple):
             distances[order], indices[order], self.counts + later.counts, self.points + later.points
         )
 
-    def without_selves(self) -> "Within":
-        kept = self.indices != self.queries
-        return Within(self.distances[kept], self.indices[kept], self.counts - 1, self.points)
+    def keeping(self, kept: Any) -> "Within":
+        counts = np.bincount(self.queries[kept], minlength=len(self.counts))
+        return Within(self.distances[kept], self.indices[kept], counts, self.points)

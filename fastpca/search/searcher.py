@@ -222,7 +222,7 @@ class Searcher:
             *(np.concatenate(side) for side in list(zip(*parts, strict=True))[:3]),
             self.points.shape[0],
         )
-        return found.without_selves() if queries is None else found
+        return found.keeping(found.indices != found.queries) if queries is None else found
 
 
 def _answer(

@@ -177,7 +177,8 @@ class _Decomposition:
                 if isinstance(rank, int)
                 else min(max(rows, round(self.moments.weight)), columns)
             )
-        energy = rank * self.trace if isinstance(rank, float) else math.inf
+        # A share that is met only to rounding is not exceeded.
+        energy = rank * self.trace * (1 + 1e-13) if isinstance(rank, float) else math.inf
         # Beyond this many, the values are exactly zero.
         wanted = Wanted(
             min(count, rows - request.centre, self.live), self.tolerance, energy, request.seed

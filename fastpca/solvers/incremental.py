@@ -23,11 +23,16 @@ from fastpca.solvers.request import Request, Wanted
 from fastpca.solvers.spectrum import Spectrum, with_signs
 
 MOST_COLUMNS = 8192  # whose scatter matrix, of 0.5 GB, is kept whole
+_LARGEST = 1e60
 _WAITING_BYTES = 32 << 20  # small batches gather up to this, to share the cost of a merge
 
 
 def _copied(block: Any, affine: Affine) -> NDArray[Any]:
-    check_finite(block)
+    if not arithmetic.largest_magnitude(block, affine) < _LARGEST:
+        check_finite(block)
+        raise ValueError(
+            f"The values are too large to square in batches; scale them under {_LARGEST}."
+        )
     return np.asarray(block.toarray()) if is_sparse(block) else to_host(block)
 
 
@@ -107,7 +112,8 @@ class Accumulator(NamedTuple):
             parts.append(gap[None] * math.sqrt(old.weight * new.weight / (old.weight + new.weight)))
             if self.factor is None:
                 pairs = gram.eigenpairs(old.matrix, Wanted(len(gap), self.tolerance), 0)
-                parts.append(np.sqrt(np.maximum(pairs.values, 0))[:, None] * pairs.vectors)
+                rank = int(old.weight) - 1  # what lies beyond is rounding
+                parts.append((np.sqrt(np.maximum(pairs.values, 0))[:, None] * pairs.vectors)[:rank])
             else:
                 parts.append(self.factor)
         factor, discarded, keep = np.vstack(parts), self.discarded, 2 * self.count + 32
@@ -159,8 +165,4 @@ class Accumulator(NamedTuple):
 
 def _moments(block: NDArray[Any], precision: Precision | None) -> Scatter:
     moments: Scatter = Sliced(block).fold(arithmetic.scatter, Scatter.merge, IDENTITY, precision)
-    if not moments.squares.max() < 1e140:
-        raise ValueError(
-            "The values are too large to be squared in batches; scale them to under 1e60."
-        )
     return moments

@@ -47,6 +47,8 @@ def resolve(
     vectors span every direction in which the data varies."""
     rows, side = operator.source.shape
     route, largest = pairs.route, pairs.values[0]
+    # The known vectors are slightly off, which lets this much of their values into the rest.
+    leak = (pairs.noise / pairs.values[known - 1]) * pairs.noise if known else 0.0
     while known < wanted.among(pairs.values):
         left = side - known
         by_qr = (
@@ -77,5 +79,5 @@ def resolve(
             values[known:][values[known:] < noise] = 0
             break
     order = np.argsort(-pairs.values, kind="stable")
-    floor = (8 * EPSILON) ** 2 * math.sqrt(side) * largest
+    floor = (8 * EPSILON) ** 2 * math.sqrt(side) * largest + leak
     return Pairs(pairs.values[order], pairs.vectors[order], route, floor)

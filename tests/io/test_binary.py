@@ -124,5 +124,5 @@ def test_optional_libraries_load_only_when_used(tmp_path, monkeypatch):
     assert not {"pyarrow", "h5py", "PIL", "matplotlib", "jinja2"} & set(loaded)
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     (tmp_path / "t.csv").write_text("1,2\n")
-    with pytest.raises(ImportError, match=r"fastpca\[cli\]"):
+    with pytest.raises(ImportError, match="'cli' extra"):
         read_dataset(tmp_path / "t.csv", labelled=False)

@@ -1,0 +1,25 @@
+"""``python -m benchmarks [--avx2] [pytest arguments]``: the suite, with the peers at their best."""
+
+import os
+import subprocess
+import sys
+
+from fastpca.kernels.cpu import TARGET
+
+arguments, environment = sys.argv[1:], dict(os.environ)
+environment.pop("OPENBLAS_L2_SIZE", None)
+if "--avx2" in arguments:
+    arguments.remove("--avx2")
+    environment |= {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma,+bmi,+bmi2"}
+    environment |= {
+        "OPENBLAS_CORETYPE": "Haswell",
+        "FAISS_OPT_LEVEL": "avx2",
+        "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    }
+elif TARGET.name.startswith("avx"):
+    # faiss ships an OpenBLAS that takes newer CPUs for very old ones, at a third of the speed.
+    environment["OPENBLAS_CORETYPE"] = "SkylakeX" if TARGET.register_bytes == 64 else "Haswell"
+if not any(argument.startswith("benchmarks") for argument in arguments):
+    arguments += ["benchmarks/test_speed.py", "benchmarks/test_resources.py"]
+command = [sys.executable, "-m", "pytest", "-q", "--benchmark-quiet", *arguments]
+sys.exit(subprocess.call(command, env=environment))

@@ -1,0 +1,63 @@
+import timeit
+
+import pytest
+
+from benchmarks import measure, report
+from benchmarks.jobs import OURS
+
+ROWS, FACTS = [], {}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--small", action="store_true", help="check each answer once, on few rows")
+    parser.addoption("--publish", action="store_true", help="write the results into the docs")
+
+
+@pytest.fixture
+def small(request):
+    return request.config.getoption("--small")
+
+
+@pytest.fixture
+def size(small):
+    return lambda rows: min(rows, max(600, rows // 50)) if small else rows
+
+
+@pytest.fixture
+def facts():
+    """Results other than ratios, by title."""
+    return FACTS
+
+
+@pytest.fixture
+def compare(benchmark, small):
+    """Checks our answer to a job and, unless the run is small, times it beside the peers."""
+
+    def run(group, name, job, seconds=1.0):
+        ours = job.calls[OURS]
+        error = job.error(ours())
+        assert error <= job.tolerance
+        if small:
+            return
+        peers = [peer for peer in job.installed() if peer != OURS]
+        timings = {peer: measure.time_peer(job, peer, seconds) for peer in peers}
+        measure.settle()
+        loops, rounds = measure.repetitions(timeit.timeit(ours, number=1), seconds)
+        benchmark.pedantic(ours, iterations=loops, rounds=rounds)
+        timings[OURS] = measure.Timing(benchmark.stats.stats.min, error)
+        ROWS.append(
+            report.Row(
+                group, name, timings, measure.fastest_peer(job, timings), measure.peak_bytes(ours)
+            )
+        )
+        benchmark.extra_info.update({peer: timing._asdict() for peer, timing in timings.items()})
+
+    return run
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    sections = report.sections(ROWS, FACTS)
+    for text in sections.values():
+        terminalreporter.write_line(text)
+    if config.getoption("--publish") and not config.getoption("--small"):
+        report.publish(sections, ROWS)

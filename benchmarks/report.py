@@ -1,0 +1,115 @@
+"""The tables and the chart in docs/benchmarks.md."""
+
+import importlib.metadata
+import platform
+import re
+import statistics
+from pathlib import Path
+from typing import NamedTuple
+
+from cpuinfo import get_cpu_info
+
+from benchmarks.jobs import OURS
+from fastpca.data.pool import usable_cores
+from fastpca.io import replacing
+from fastpca.kernels.cpu import TARGET
+
+DOCS = Path(__file__).parents[1] / "docs"
+_PACKAGES = "numba numpy scipy scikit-learn scikit-learn-intelex faiss-cpu pykdtree fbpca dask-ml"
+_CHARTED = ["classify", "search", "pca", "bound by LAPACK or memory"]
+
+
+class Row(NamedTuple):
+    group: str
+    name: str
+    timings: dict
+    rival: str | None
+    peak: int
+
+    def ratio(self, peer=None):
+        return self.timings[peer or self.rival].seconds / self.timings[OURS].seconds
+
+
+def _line(row):
+    ours, rival = row.timings[OURS], row.timings[row.rival]
+    others = ", ".join(
+        f"{peer} {row.ratio(peer):.2g}"
+        + (f" ({timing.error:.0e})" if timing.error and not peer.startswith(OURS) else "")
+        for peer, timing in row.timings.items()
+        if peer not in (OURS, row.rival)
+    )
+    cells = [row.name, f"{ours.seconds * 1e3:.3g}", f"{ours.error:.0e}", f"{row.peak / 1e6:.1f}"]
+    cells += [f"**{row.ratio():.2f}**", row.rival, f"{rival.error:.0e}", others]
+    return re.sub(
+        r"\d(\.\d+)?e\+0[1-9]", lambda large: f"{float(large[0]):.0f}", f"| {' | '.join(cells)} |"
+    ).replace("0e+00", "0")
+
+
+def _machine():
+    installed = {each.name: each.version for each in importlib.metadata.distributions()}
+    versions = ", ".join(
+        f"{name} {installed[name]}" for name in _PACKAGES.split() if name in installed
+    )
+    cpu = get_cpu_info()
+    return (
+        f"{cpu['brand_raw']} (family {cpu.get('family')}), {usable_cores()} cores, {TARGET.name}. "
+        f"Python {platform.python_version()}, {versions}."
+    )
+
+
+def sections(rows, facts):
+    """Markdown, by the name of its place in the page."""
+    found, suffix = {}, "" if TARGET.name != "avx2" else " avx2"
+    for group in dict.fromkeys(row.group for row in rows):
+        own = [row for row in rows if row.group == group and row.rival]
+        ratios = [row.ratio() for row in own]
+        head = f"{group.capitalize()}: geometric mean **{statistics.geometric_mean(ratios):.2f}**, least {min(ratios):.2f}."
+        table = [
+            "| Case | ms | Error | Peak MB | Ratio | Fastest peer | Its error | Other peers: ratio (error) |",
+            "|---" * 8 + "|",
+        ]
+        if group == "sweep":
+            own = sorted(own, key=Row.ratio)
+        found[group + suffix] = "\n".join([head, "", *table, *map(_line, own), ""])
+    if facts:
+        lines = (f"| {title} | {fact} |" for title, fact in facts.items())
+        found["resources" + suffix] = "\n".join(["| Measure | Result |", "|---|---|", *lines, ""])
+    if rows and not suffix:
+        found["machine"] = _machine() + "\n"
+    return found
+
+
+def _chart(rows):
+    from matplotlib.figure import Figure
+
+    axes = Figure(figsize=(9, 0.24 * len(rows) + 1), layout="constrained").subplots()
+    for group in _CHARTED:
+        places = [at for at, row in enumerate(rows) if row.group == group]
+        ratios = [rows[at].ratio() for at in places]
+        bars = axes.barh(places, [ratio - 1 for ratio in ratios], left=1, label=group)
+        axes.bar_label(bars, [f"{ratio:.1f}" for ratio in ratios], padding=2, fontsize=8)
+    axes.set(
+        xscale="log", xlim=(0.1, 30), ylim=(len(rows), -1), xlabel="Fastest peer's time ÷ fastpca's"
+    )
+    axes.set_xticks([0.2, 0.5, 1, 2, 5, 10, 20], ["0.2", "0.5", "1", "2", "5", "10", "20"])
+    axes.set_yticks(range(len(rows)), [row.name for row in rows], fontsize=8)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.legend(loc="upper left", fontsize=7)
+    with replacing(DOCS / "benchmarks.png") as path:
+        axes.figure.savefig(path, dpi=100)
+
+
+def publish(found, rows):
+    """Replace the parts of the page that this run measured."""
+    page = (DOCS / "benchmarks.md").read_text(encoding="utf-8")
+    for name, text in found.items():
+        page = re.sub(
+            f"(<!-- {name} -->\n).*?(<!-- end -->)",
+            lambda old, text=text: f"{old[1]}{text}\n{old[2]}",
+            page,
+            flags=re.S,
+        )
+    with replacing(DOCS / "benchmarks.md") as path:
+        path.write_text(page, encoding="utf-8")
+    if set(_CHARTED) <= found.keys():
+        _chart([row for row in rows if row.group in _CHARTED])

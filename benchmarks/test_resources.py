@@ -1,0 +1,167 @@
+"""Start-up, memory, scale, and how near each kernel comes to the CPU's ceiling."""
+
+import os
+import signal
+import threading
+import time
+
+import numpy as np
+import pytest
+
+import fastpca
+from benchmarks import datasets, measure, processes
+from fastpca.data import arithmetic, pool
+from fastpca.data.affine import IDENTITY
+from fastpca.data.scatter import Precision
+from fastpca.kernels.cpu import TARGET
+from fastpca.kernels.dot import FLOAT32, FLOAT64, INT16
+from fastpca.kernels.encode import KIND
+from fastpca.kernels.multiply import TRANSPOSED, Strips, multiply
+
+
+def seconds(call):
+    return measure.best_time(call, 0.5)[0]
+
+
+@pytest.mark.parametrize(("name", "shape"), [("Yale", (2432, 2016)), ("Iris", (150, 4))])
+def test_start_up(name, shape, small, facts, tmp_path):
+    np.save(data := tmp_path / "X.npy", datasets.pixels(*shape))
+    cold, *warm = (
+        processes.process_seconds(processes.OUR_START, data, tmp_path)
+        for _ in range(2 if small else 4)
+    )
+    theirs = min(processes.process_seconds(processes.THEIR_START, data, tmp_path) for _ in warm)
+    assert any(tmp_path.glob("fastpca-*")) == (name == "Yale")
+    facts[f"A whole process, {name}-sized job"] = (
+        f"{min(warm):.2f} s with a warm cache and {cold:.2f} s on the first run: "
+        f"{min(warm) / theirs:.2f} and {cold / theirs:.2f} times scikit-learn's {theirs:.2f} s"
+    )
+
+
+@pytest.mark.parametrize(
+    ("kind", "columns", "k"),
+    [("gaussian", 3, 5), ("decaying", 128, 100), ("binary", 24, 10), ("pixels", 784, 5)],
+)
+def test_search_memory(kind, columns, k, size, small, facts):
+    X = getattr(datasets, kind)(size(100_000 if columns > 3 else 1_000_000), columns)
+    model = fastpca.NearestNeighbors(k).fit(X)
+    each, allowed = model._searcher.index().nbytes / len(X), 2 * columns + 32
+    beyond = measure.peak_bytes(lambda: model.kneighbors(X)) - len(X) * k * (
+        12 + 4 * (X.dtype != "f4")
+    )
+    assert beyond <= 128e6
+    assert each <= allowed or small or not TARGET.has_byte_dot
+    facts[f"Search memory, {kind} {len(X):,}×{columns} against itself, k={k}"] = (
+        f"index {each:.0f} bytes a point (limit {allowed}); search {beyond / 1e6:.0f} MB beyond its result (limit 128)"
+    )
+
+
+def test_ten_times_the_rows(size, facts, tmp_path):
+    X, results = datasets.decaying(size(5_000_000), 100), []
+    np.save(tmp_path / "X.npy", X)
+    for rows in (len(X) // 10, len(X)):
+
+        def fit(mapped=np.load(tmp_path / "X.npy", mmap_mode="r")[:rows]):  # noqa: B008
+            return fastpca.PCA(10).fit(mapped)
+
+        results.append((seconds(fit), measure.peak_bytes(fit) / 1e6))
+    (short, little), (long, much) = results
+    assert much < little + 8
+    facts[f"PCA of a mapped file, {len(X) // 10:,} and {len(X):,} rows of 100"] = (
+        f"{short * 1e3:.0f} ms and {long * 1e3:.0f} ms; {little:.1f} MB and {much:.1f} MB"
+    )
+
+
+def test_a_file_larger_than_the_memory_allowed(small, facts, tmp_path):
+    path, rows = tmp_path / "X.npy", 3000 if small else 131_072
+    X = np.lib.format.open_memmap(path, "w+", "f4", (10 * rows, 768))
+    for part in range(10):
+        X[part * rows : (part + 1) * rows] = datasets.decaying(rows, 768, seed=part)
+    X.flush()
+    (mapped, accuracy), (loaded, _) = (processes.classify_file(path, cap) for cap in (10**9, 0))
+    path.unlink()
+    assert accuracy == 1
+    facts[f"PCAClassifier on a {X.nbytes / 1e9:.1f} GB file under a 1 GB cap"] = (
+        f"{mapped:.2f} s, which is {loaded / mapped:.0%} of the speed in memory"
+    )
+
+
+def test_ctrl_c(facts):
+    points, rows, waits = datasets.gaussian(500_000, 128), datasets.gaussian(20_000, 6000, "f8"), []
+    for job in (
+        lambda count: fastpca.knn(points[:count], points[:count], 10),
+        lambda count: fastpca.covariance(rows[:count]),
+    ):
+        job(1000)
+        threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
+        due = time.perf_counter() + 0.5
+        with pytest.raises(KeyboardInterrupt):
+            while True:
+                job(None)
+        waits.append((time.perf_counter() - due) * 1e3)
+    facts["Ctrl-C is answered in"] = (
+        f"{waits[0]:.0f} ms in a search and {waits[1]:.0f} ms in a covariance"
+    )
+
+
+def ceiling(kind):
+    """Operations a second of the tile alone, on every core, with its operands in L1."""
+    lanes, steps = kind.lanes(TARGET), 2_000_000
+    operand = Strips(np.zeros(4096, "u1"), TARGET.vector_bytes, 0, np.zeros(6 * lanes))
+
+    def worker(queue):
+        out = np.zeros((lanes, 6 * lanes))
+        return multiply(kind)(TRANSPOSED, operand, operand, out, 6 * lanes, lanes, 6 * lanes, steps)
+
+    cores = pool.usable_cores()
+    return (
+        2
+        * cores
+        * 6
+        * lanes
+        * lanes
+        * steps
+        * kind.depth
+        / seconds(lambda: pool.run(worker, cores, 1e9))
+    )
+
+
+def test_share_of_the_ceiling(size, facts):
+    X, thin = datasets.gaussian(size(40_000), 768), datasets.gaussian(768, 96)
+    wide, whole, points = X.astype("f8"), datasets.pixels(*X.shape), X.reshape(-1, 128)
+    index, gram = fastpca.NearestNeighbors(10).fit(points), X.size * 768
+    for name, kind, operations, call in [
+        ("Gram", FLOAT64, gram, lambda: arithmetic.scatter(wide, IDENTITY, Precision.DOUBLE)),
+        ("Gram", FLOAT32, gram, lambda: arithmetic.scatter(X, IDENTITY, Precision.SINGLE)),
+        (
+            "Gram with rounding",
+            INT16,
+            gram,
+            lambda: arithmetic.scatter(X, IDENTITY, Precision.COARSE),
+        ),
+        (
+            "Gram of bytes",
+            KIND,
+            gram,
+            lambda: arithmetic.scatter(whole, IDENTITY, Precision.DOUBLE),
+        ),
+        ("Projection", FLOAT64, 2 * X.size * 96, lambda: arithmetic.project(wide, IDENTITY, thin)),
+        (
+            "Projection",
+            FLOAT32,
+            2 * X.size * 96,
+            lambda: arithmetic.project(X, IDENTITY, thin, dtype="f4"),
+        ),
+        (
+            "Krylov step",
+            FLOAT32,
+            4 * X.size * 16,
+            lambda: arithmetic.normal_product(X, IDENTITY, thin[:, :16], Precision.SINGLE),
+        ),
+        ("Scan", KIND, 2 * X.size * 2000, lambda: index.kneighbors(points[:2000])),
+    ]:
+        rate, most = operations / seconds(call), ceiling(kind)
+        assert rate < 1.5 * most or size(10**6) < 10**6
+        facts[f"{name}, {kind}"] = (
+            f"{rate / 1e9:.0f} Gop/s, {rate / most:.0%} of the tile's {most / 1e9:.0f}"
+        )

@@ -1,0 +1,145 @@
+import json
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from sklearn.datasets import load_digits
+
+import fastpca
+from fastpca.cli.program import program
+from fastpca.kernels import catalogue
+from fastpca.kernels.cpu import TARGET
+from tests import references
+from tests.samples import changed, gaussian
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def invoke(line, fails=False):
+        result = CliRunner().invoke(program, shlex.split(line), catch_exceptions=False)
+        assert bool(result.exit_code) == fails, result.output
+        return result.stderr if fails else result.stdout
+
+    return invoke
+
+
+@pytest.fixture
+def table(run):
+    labels = np.array(["=1+1", "<b>", "007"])[np.arange(90) % 3]
+    frame = pd.DataFrame(gaussian(90, 3) + 20 * np.eye(3)[np.arange(90) % 3], columns=list("abc"))
+    frame.assign(label=labels).to_csv("table.csv", index=False)
+    return frame
+
+
+def test_the_digits_need_no_data(run):
+    result = json.loads(run("classify --test-per-class 6 --seed 0 --components 30 --json"))
+    assert (result["train"], result["test"], result["recipe"]["n_components"]) == (1737, 60, 30)
+    assert result["accuracy"] == result["correct"] / 60 > 0.9
+    assert "Plain eigenfaces" in run("classify")
+
+
+def test_yale(run, shared_data):
+    command = f"classify {shared_data}/faces/Yale_data.mat --test-per-class 6 --json"
+    assert json.loads(run(f"{command} --components 100"))["accuracy"] == pytest.approx(
+        0.66, abs=0.07
+    )
+    tuned = json.loads(run(f"{command} --report out"))
+    assert tuned["accuracy"] > 0.98 > 0.8 > tuned["plain_accuracy"]
+    assert Path("out/index.html").read_text(encoding="utf-8").count("<img") == 5
+
+
+def test_a_report_on_a_table_keeps_text_as_text(run, table):
+    Path("table.csv").rename("<b>.csv")
+    assert "100.00%" in run("classify '<b>.csv' --test '<b>.csv' --report out")
+    page = Path("out/index.html").read_text(encoding="utf-8")
+    assert page.count("<img") == 3
+    assert "<b>" not in page
+
+
+def test_the_iris_answers(run, shared_data):
+    def numbers(path):
+        return pd.read_csv(path, skipinitialspace=True)
+
+    iris = shared_data / "iris"
+    run(f"denoise {iris}/dataII.csv --components 2 --header-from {iris}/iris.csv -o out.csv")
+    pd.testing.assert_frame_equal(
+        numbers("out.csv"), numbers(iris / "expected-recon.csv"), rtol=1e-11
+    )
+    noisy = " ".join(f"{iris}/data{name}.csv" for name in ("I", "II", "III", "IV", "V"))
+    for output in ("errors.csv", "errors.pdf"):
+        run(f"errors {noisy} --clean {iris}/iris.csv -o {output}")
+    pd.testing.assert_frame_equal(
+        numbers("errors.csv"), numbers(iris / "expected-numbers.csv"), rtol=1e-11
+    )
+    assert Path("errors.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_fit_then_predict_matches_columns_by_name(run, table):
+    run("fit table.csv -o model.npz")
+    table[["c", "a", "b"]].rename(columns=str.upper).to_parquet("queries.parquet")
+    run("predict model.npz queries.parquet -o out.csv")
+    assert Path("out.csv").read_text().split() == ["label", *["'=1+1", "<b>", "007"] * 30]
+
+
+def test_arrays_stream_through_fit_predict_and_transform(run, monkeypatch):
+    monkeypatch.setattr("fastpca.data.sources._COPIED_BYTES", 100_000)
+    X, y = load_digits(return_X_y=True)
+    np.save("X", X)
+    np.save("y", y)
+    run("fit X.npy --label y.npy --components 20 -o model.npz")
+    run("predict model.npz X.npy -o labels.npy")
+    np.testing.assert_array_equal(np.load("labels.npy"), y)
+    run("fit X.npy --components 3 -o pca.npz")
+    run("transform pca.npz X.npy -o scores.parquet")
+    mean, _, components = references.pca(X)
+    np.testing.assert_allclose(
+        pd.read_parquet("scores.parquet"), (X - mean) @ components[:3].T, atol=1e-8
+    )
+    np.save("bad", changed(X, (1700, 2), np.inf))
+    assert "row 1700, column 2" in run("transform pca.npz bad.npy -o scores.csv", fails=True)
+    assert not Path("scores.csv").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("classify missing.csv", "does not exist"),
+        ("classify table.csv --components many", "not a count"),
+        ("classify table.csv --components 9", "n_components=9"),
+        ("classify table.csv --test-per-class 30", "only 30 sample"),
+        ("classify table.csv --test table.csv --test-per-class 2", "not both"),
+        ("denoise table.csv -o table.csv", "also an input"),
+        ("denoise table.csv -o nowhere/out.csv", "folder does not exist"),
+        ("denoise table.csv -o out.docx", "unknown output type"),
+        ("predict table.csv table.csv -o out.csv", "not a fastpca model"),
+        ("predict pca.npz table.csv -o out.csv", "cannot predict"),
+        ("fit table.csv --pca --log -o out.npz", "PCA takes only"),
+    ],
+)
+def test_bad_input_ends_in_one_line(run, table, line, cause):
+    fastpca.save(fastpca.PCA().fit(table), "pca.npz")
+    errors = [
+        each
+        for each in run(line, fails=True).splitlines()
+        if not each.startswith("table.csv: Took")
+    ]
+    assert len(errors) == 1
+    assert cause in errors[0]
+
+
+def test_every_command_has_an_example(run):
+    assert all(
+        f"fastpca {name}" in run(f"{name} --help").partition("Example")[2]
+        for name in program.commands
+    )
+
+
+def test_warmup_and_info(run):
+    run("warmup --dtype float64")
+    assert all(kernel.is_loaded for kernel, _ in catalogue.kernels([]))
+    assert f"Instruction set: {TARGET.name}" in run("info")

@@ -1,0 +1,241 @@
+"""The two promises, for every kind of array that can be passed."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import fastpca
+from fastpca.data import containers, sources
+from fastpca.data.containers import to_host
+from tests import references
+from tests.samples import (
+    HARD_FOR_PCA,
+    HARD_FOR_SEARCH,
+    assert_accurate,
+    changed,
+    decaying,
+    gaussian,
+)
+
+ON_DEVICE = ["strict", "torch", "cuda"]
+KINDS = [
+    "fortran",
+    "strided",
+    "memmap",
+    "hdf5",
+    "zarr",
+    "csr",
+    "csc",
+    "dask",
+    "cpu tensor",
+    *ON_DEVICE,
+]
+
+
+@pytest.fixture(params=KINDS)
+def hold(request, tmp_path, monkeypatch):
+    """Puts an array into one kind of container, which is then read in several blocks."""
+    kind, names = request.param, (tmp_path / str(number) for number in range(100))
+    for limit in ("_VIEWED_BYTES", "_COPIED_BYTES"):
+        monkeypatch.setattr(sources, limit, 400_000)
+    monkeypatch.setattr(sources, "_DEVICE_CELLS", 50_000)
+    monkeypatch.setattr(sources, "_SPARSE_ROWS", 700)
+    monkeypatch.setattr("fastpca.search.searcher._HELD_CELLS", 1000)
+    if kind in ("torch", "cuda", "cpu tensor"):
+        torch = pytest.importorskip("torch")
+        if kind == "cuda" and not torch.cuda.is_available():
+            pytest.skip("there is no CUDA device")
+        if kind == "torch":
+            monkeypatch.setattr(containers, "is_on_host", lambda array: False)
+
+    def contain(X):
+        if kind == "memmap":
+            np.save(path := next(names).with_suffix(".npy"), X)
+            return np.load(path, mmap_mode="r")
+        if kind == "hdf5":
+            return pytest.importorskip("h5py").File(next(names), "w").create_dataset("X", data=X)
+        if kind == "zarr":
+            return pytest.importorskip("zarr").create_array({}, data=X, chunks=(300, 100))
+        if kind == "dask":
+            return pytest.importorskip("dask.array").from_array(
+                X, chunks=(len(X) // 5 + 1, -1 if len(X) % 2 else 50)
+            )
+        if kind == "strict":
+            xp = pytest.importorskip("array_api_strict")
+            return xp.asarray(X, device=xp.Device("device1"))
+        if kind in ("csr", "csc"):
+            return sparse.csr_array(X).asformat(kind)
+        if kind in ("fortran", "strided"):
+            return (
+                np.asfortranarray(X) if kind == "fortran" else X[::-1].repeat(2, axis=1)[::-1, ::2]
+            )
+        return torch.asarray(X, device="cuda" if kind == "cuda" else "cpu")
+
+    contain.kind = kind
+    return contain
+
+
+def on_host(model):
+    for name in ("explained_variance_", "components_"):
+        setattr(model, name, to_host(getattr(model, name)))
+    return model
+
+
+@pytest.mark.parametrize("name", ["decaying", "large offset", "steep", "low rank", "bytes"])
+@pytest.mark.parametrize("shape", [(1501, 120), (100, 1200)], ids=["tall", "wide"])
+def test_pca(hold, name, shape):
+    X = HARD_FOR_PCA[name](*shape)
+    model = fastpca.PCA(20).fit(hold(X))
+    scores = to_host(model.transform(hold(X)))
+    assert_accurate(on_host(model), X)
+    np.testing.assert_allclose(scores, (X - to_host(model.mean_)) @ model.components_.T, atol=1e-9)
+
+
+def test_weights_and_standardizing(hold):
+    X, weights = decaying(1501, 60) * np.arange(1, 61), np.arange(1501) % 3
+    repeated = X.repeat(weights, axis=0)
+    model = fastpca.PCA(5, standardize=True).fit(hold(X), sample_weight=weights)
+    expected = references.pca(repeated / repeated.std(axis=0, ddof=1))[1][:5]
+    np.testing.assert_allclose(to_host(model.explained_variance_), expected, rtol=1e-8)
+    same = fastpca.PCA(5, standardize=True).fit(repeated)
+    np.testing.assert_allclose(
+        to_host(model.score_samples(hold(X))), same.score_samples(X), rtol=1e-7
+    )
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_functions(hold, dtype):
+    X, error = decaying(1300, 150).astype(dtype), 1e-4 if dtype == "f4" else 1e-7
+    centred, mean = map(to_host, fastpca.center(hold(X)))
+    assert centred.dtype == mean.dtype == dtype
+    np.testing.assert_allclose(centred, X - X.mean(axis=0, dtype=float), atol=error / 100)
+    np.testing.assert_allclose(
+        to_host(fastpca.covariance(hold(X))), references.covariance(X), atol=error / 1000
+    )
+    values, vectors = references.svd(X)
+    for function in (fastpca.truncated_svd, fastpca.randomized_svd):
+        U, s, Vt = map(to_host, function(hold(X), 3))
+        np.testing.assert_allclose(s, values[:3], rtol=error)
+        np.testing.assert_allclose(Vt, vectors[:3], atol=error)
+        np.testing.assert_allclose(U * s, X @ vectors[:3].T, atol=error * 10)
+    ratios = to_host(fastpca.TruncatedSVD(3).fit(hold(X)).explained_variance_ratio_)
+    np.testing.assert_allclose(
+        ratios, (X @ vectors[:3].T).var(axis=0) / X.var(axis=0, dtype=float).sum(), rtol=error * 10
+    )
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["gaussian", "offset 1e8", "huge rows", "far clusters", "near 1e25", "binary", "all equal"],
+)
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "chebyshev"])
+def test_search(hold, name, metric):
+    X, queries = HARD_FOR_SEARCH[name](3001, 24, 0), HARD_FOR_SEARCH[name](21, 24, 1)
+    distances, indices = map(to_host, fastpca.knn(hold(X), hold(queries), 4, metric))
+    expected = references.knn(X, queries, 4, metric)
+    # A device adds its terms in an order of its own, which may turn a tie under cosine.
+    own_order = hold.kind in ON_DEVICE
+    np.testing.assert_allclose(
+        distances,
+        expected[0],
+        rtol=1e-6 * own_order * (metric == "cosine") + 1e-14 * own_order,
+        atol=1e-30,
+    )
+    if not (own_order and metric == "cosine" and name in ("binary", "offset 1e8")):
+        np.testing.assert_array_equal(indices, expected[1])
+
+
+def test_neighbours_of_the_points_themselves(hold):
+    X = gaussian(301, 200)
+    model, plain = (fastpca.NearestNeighbors(2, radius=18).fit(each) for each in (hold(X), X))
+    np.testing.assert_array_equal(to_host(model.kneighbors()[1]), references.knn(X, X, 3)[1][:, 1:])
+    assert (model.radius_neighbors_graph() != plain.radius_neighbors_graph()).nnz == 0
+
+
+@pytest.mark.parametrize("options", [{}, {"discriminant": True, "log": True, "n_neighbors": 3}])
+def test_classifiers(hold, options):
+    X, labels = np.abs(decaying(1401, 70)), np.arange(1201) % 3
+    model = fastpca.PCAClassifier(6, **options).fit(hold(X[:1201]), labels)
+    plain = fastpca.PCAClassifier(6, **options).fit(X[:1201], labels)
+    np.testing.assert_array_equal(to_host(model.predict(hold(X[1201:]))), plain.predict(X[1201:]))
+    np.testing.assert_allclose(
+        to_host(model.predict_proba(hold(X[1201:]))), plain.predict_proba(X[1201:])
+    )
+    voter = fastpca.KNeighborsClassifier(1).fit(hold(X[:1201]), labels)
+    assert voter.score(hold(X[1201:]), labels[references.knn(X[:1201], X[1201:], 1)[1][:, 0]]) == 1
+
+
+def test_a_bad_cell_is_named_by_its_row_in_the_whole(hold):
+    X = gaussian(1501, 60)
+    bad, fitted = hold(changed(X.copy(), (1400, 7), np.nan)), fastpca.PCA(2).fit(hold(X))
+    for action in (
+        fastpca.PCA(2).fit,
+        fitted.transform,
+        lambda rows: fastpca.knn(rows, hold(X[:5]), 1)[1],
+        lambda rows: fastpca.knn(hold(X[:5]), rows, 1)[1],
+    ):
+        with pytest.raises(ValueError, match="NaN at row 1400, column 7"):
+            to_host(action(bad))
+
+
+def test_results_are_of_the_kind_that_came_in(hold, tmp_path):
+    X = gaussian(201, 6)
+    given, model = hold(X), fastpca.PCAClassifier(2).fit(hold(X), np.arange(201))
+    kept = hold.kind in (*ON_DEVICE, "cpu tensor", "dask")
+    for result in (model.predict(given), model.transform(given), *fastpca.knn(given, given, 1)):
+        assert type(result) is (type(given) if kept else np.ndarray)
+        assert getattr(result, "device", 0) == getattr(given, "device", 0) or not kept
+    fastpca.save(model, tmp_path / "model")
+    np.testing.assert_array_equal(fastpca.load(tmp_path / "model").predict(X), np.arange(201))
+
+
+@pytest.mark.parametrize("hold", ["memmap", "hdf5", "zarr", "dask"], indirect=True)
+def test_transform_writes_to_disk(hold, tmp_path):
+    X, model = gaussian(1501, 60), fastpca.PCA(4).fit(gaussian(99, 60))
+    mapped = np.lib.format.open_memmap(tmp_path / "out.npy", "w+", "f8", (1501, 4))
+    for out in (
+        mapped,
+        pytest.importorskip("h5py")
+        .File(tmp_path / "out.h5", "w")
+        .create_dataset("Y", (1501, 4), "f4"),
+    ):
+        assert model.transform(hold(X), out=out) is out
+        np.testing.assert_allclose(out[:], model.transform(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("hold", ["strict"], indirect=True)
+def test_mixed_devices(hold):
+    X = gaussian(50, 4)
+    for action in (
+        lambda: fastpca.knn(hold(X), X, 1),
+        lambda: fastpca.PCA(1).fit(X).transform(hold(X)),
+    ):
+        with pytest.raises(ValueError, match="different devices"):
+            action()
+
+
+@pytest.mark.parametrize("hold", ["torch", "cuda"], indirect=True)
+@pytest.mark.parametrize("narrow", ["bfloat16", "float16"])
+def test_the_device_bound_survives_half_precision_products(hold, narrow):
+    import torch
+
+    X, queries = gaussian(2000, 20), gaussian(200, 20, 1)
+    with torch.autocast(hold(X).device.type, getattr(torch, narrow)):
+        indices = fastpca.knn(hold(X), hold(queries), 5)[1]
+    np.testing.assert_array_equal(to_host(indices), references.knn(X, queries, 5)[1])
+
+
+def test_more_than_two_billion_cells(tmp_path):
+    X = np.lib.format.open_memmap(tmp_path / "holes.npy", "w+", "u1", (2**25 + 9, 65))
+    X[-1, -1] = 200
+    model = fastpca.PCA(1).fit(X)
+    assert model.explained_variance_[0] == pytest.approx(200**2 / len(X), rel=1e-8)
+    assert model.transform(X)[-1, 0] == pytest.approx(200)
+    assert fastpca.knn(X, X[-1:], 1)[1][0, 0] == len(X) - 1
+
+
+def test_a_progress_bar(capsys):
+    fastpca.PCA(1, progress=True).fit(gaussian(50, 4))
+    assert "scatter" in capsys.readouterr().err
+    fastpca.PCA(1).fit(gaussian(50, 4))
+    assert not capsys.readouterr().err

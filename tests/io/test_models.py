@@ -1,0 +1,108 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import fastpca
+from tests.samples import decaying
+
+X = np.abs(decaying(60, 7))
+NAMES = np.array(["=1+1", "b", "ü"], object)[np.arange(60) % 3]
+MODELS = {
+    "PCA": (
+        lambda: fastpca.PCA(3, whiten=True, standardize=True, confidence=0.9),
+        None,
+        "transform",
+    ),
+    "TruncatedSVD": (fastpca.TruncatedSVD, None, "transform"),
+    "IncrementalPCA": (lambda: fastpca.IncrementalPCA(2), None, "transform"),
+    "NearestNeighbors": (lambda: fastpca.NearestNeighbors(p=np.inf), None, "kneighbors"),
+    "KNeighborsTransformer": (lambda: fastpca.KNeighborsTransformer(p=3), None, "kneighbors"),
+    "KNeighborsClassifier": (
+        lambda: fastpca.KNeighborsClassifier(weights="distance"),
+        NAMES,
+        "predict_proba",
+    ),
+    "KNeighborsRegressor": (fastpca.KNeighborsRegressor, X[:, :2], "predict"),
+    "PCAClassifier": (
+        lambda: fastpca.PCAClassifier(4, 3, log=True, discriminant=True),
+        NAMES,
+        "predict_proba",
+    ),
+    "PCAClassifierCV": (
+        lambda: fastpca.PCAClassifierCV(range(2, 4), [1], cv=2),
+        np.arange(60) % 2,
+        "predict",
+    ),
+}
+VERSION_1 = Path(__file__).with_name("models-v1")
+
+
+def public(model):
+    return {name: value for name, value in vars(model).items() if name.endswith("_")}
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(
+    "container",
+    [np.float32, sparse.csc_array, lambda rows: pd.DataFrame(rows, columns=list("abcdefg"))],
+)
+def test_a_loaded_model_is_the_same(tmp_path, name, container):
+    make, y, method = MODELS[name]
+    model = make().fit(container(X), y)
+    fastpca.save(model, tmp_path / "model")
+    loaded = fastpca.load(tmp_path / "model")
+    np.testing.assert_equal(
+        getattr(loaded, method)(container(X + 0.1)), getattr(model, method)(container(X + 0.1))
+    )
+    np.testing.assert_equal(public(loaded), public(model))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_version_1_files_keep_opening(name):
+    make, y, method = MODELS[name]
+    found, expected = (
+        getattr(model, method)(X + 0.1)
+        for model in (fastpca.load(VERSION_1 / f"{name}.npz"), make().fit(X, y))
+    )
+    np.testing.assert_allclose(found, expected, atol=1e-7)
+
+
+def test_batches_go_on_after_loading(tmp_path):
+    fastpca.save(fastpca.IncrementalPCA(2).partial_fit(X[:20]), tmp_path / "model")
+    resumed = fastpca.load(tmp_path / "model").partial_fit(X[20:])
+    np.testing.assert_allclose(resumed.components_, fastpca.PCA(2).fit(X).components_)
+
+
+def test_truncated_foreign_and_newer_files(tmp_path):
+    path, content = tmp_path / "model.npz", (VERSION_1 / "PCAClassifier.npz").read_bytes()
+    arrays = dict(np.load(VERSION_1 / "PCAClassifier.npz"))
+    for write in (
+        lambda: path.write_bytes(b""),
+        lambda: path.write_bytes(content[:-200]),
+        lambda: path.write_text("a,b\n1,2\n"),
+        lambda: np.savez(path, X=X),
+        lambda: np.savez(path, **arrays | {"points": np.array([{}])}),
+        lambda: np.savez(path, **arrays | {"codes": arrays["codes"] + 1}),
+    ):
+        write()
+        with pytest.raises(ValueError, match="not a fastpca model, or is truncated or damaged"):
+            fastpca.load(path)
+    header = json.loads(arrays["header"].tobytes()) | {"version": 2}
+    np.savez(path, header=np.frombuffer(json.dumps(header).encode(), "u1"))
+    with pytest.raises(ValueError, match="format version 2"):
+        fastpca.load(path)
+
+
+def test_what_cannot_be_saved_leaves_the_old_file(tmp_path):
+    (path := tmp_path / "model").write_text("old")
+    for model, cause in (
+        (fastpca.PCA(), "not fitted"),
+        (fastpca.KNeighborsClassifier(weights=np.exp).fit(X, NAMES), "no pickle"),
+    ):
+        with pytest.raises((TypeError, ValueError), match=cause):
+            fastpca.save(model, path)
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]

@@ -1,0 +1,125 @@
+"""Sizes around every tile edge, with each buffer and input set against a page that faults.
+
+`test_targets.py` runs this file again for the other instruction sets, and with bounds checks.
+"""
+
+import ctypes
+import mmap
+import sys
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import fastpca
+from fastpca.data import arithmetic, memory
+from fastpca.data.affine import Affine
+from fastpca.data.scatter import Precision
+from fastpca.search import routes
+from tests import references
+from tests.samples import assert_exact, gaussian, whole
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="guard pages need mprotect")
+SHAPES = [
+    (1, 1),
+    (2, 3),
+    (7, 8),
+    (9, 15),
+    (16, 16),
+    (17, 17),
+    (47, 33),
+    (48, 48),
+    (49, 7),
+    (63, 65),
+]
+SHAPES += [(255, 129), (257, 191), (511, 193), (512, 256), (513, 257), (1025, 9), (1027, 289)]
+
+
+@pytest.fixture(params=["before", "after"])
+def guarded(request, monkeypatch):
+    protect = ctypes.CDLL(None).mprotect
+    protect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+
+    def allocate(count, dtype=np.float64, *, zeroed=False):
+        size, page = count * np.dtype(dtype).itemsize, mmap.PAGESIZE
+        room = -(-size // page) * page
+        pages = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
+        assert (
+            protect(pages.ctypes.data, page, 0)
+            == protect(pages.ctypes.data + page + room, page, 0)
+            == 0
+        )
+        start = page + (room - size if request.param == "after" else 0)
+        pages[start : start + size] = 0 if zeroed else 0xFF  # NaN, or -1
+        return pages[start : start + size].view(dtype)
+
+    def place(values, order="C"):
+        array = allocate(values.size, values.dtype).reshape(values.shape, order=order)
+        array[...] = values
+        return array
+
+    original = memory.allocate
+    for name, module in list(sys.modules.items()):
+        if name.startswith("fastpca") and vars(module).get("allocate") is original:
+            monkeypatch.setattr(module, "allocate", allocate)
+    monkeypatch.setattr(arithmetic, "TINY_CELLS", 0)
+    return place
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", ["u1", "f4", "f8"])
+def test_linear_algebra(guarded, dtype, order):
+    for rows, columns in SHAPES:
+        values = whole(rows, columns) if dtype == "u1" else gaussian(rows, columns) + 5
+        X = guarded(values.astype(dtype), order)
+        centred = X - X.mean(axis=0, dtype=float)
+        scale = max(1, np.abs(centred.T @ centred).max())
+        for precision, error in zip(Precision, (1e-3, 1e-5, 1e-13), strict=True):
+            found = arithmetic.scatter(X, Affine(), precision).matrix
+            np.testing.assert_allclose(found, centred.T @ centred, atol=error * scale, rtol=0)
+        affine = Affine(*gaussian(2, columns, 1), *gaussian(2, rows, 2))
+        Z = (
+            (X - affine.column_shift - affine.row_shift[:, None])
+            * affine.column_scale
+            * affine.row_scale[:, None]
+        )
+        thin = gaussian(columns, rows % 200 + 1, 3)
+        for kind, precision, error in (
+            ("f4", Precision.SINGLE, 1e-5),
+            ("f8", Precision.DOUBLE, 1e-13),
+        ):
+            outs = (guarded(np.zeros(shape, kind)) for shape in (Z.shape, (rows, thin.shape[1])))
+            for found, expected in [
+                (arithmetic.materialise(X, affine, dtype=kind, out=next(outs)), Z),
+                (arithmetic.project(X, affine, thin, out=next(outs)), Z @ thin),
+                (arithmetic.project(X, arithmetic.IDENTITY, thin, dtype=kind), X @ thin),
+                (arithmetic.normal_product(X, affine, thin, precision), Z.T @ Z @ thin),
+            ]:
+                np.testing.assert_allclose(
+                    found, expected, atol=error * np.abs(expected).max(), rtol=0
+                )
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc"])
+def test_sparse_products(guarded, layout):
+    for rows, columns in SHAPES[2:]:
+        X = sparse.random(rows, columns, 0.015, layout, rng=np.random.default_rng(0))
+        X.data, X.indices, X.indptr = map(guarded, (X.data, X.indices, X.indptr))
+        np.testing.assert_allclose(
+            fastpca.covariance(X), references.covariance(X.toarray()), atol=1e-14
+        )
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
+@pytest.mark.parametrize("partitioned", [False, True])
+def test_search(guarded, monkeypatch, metric, partitioned):
+    monkeypatch.setattr(
+        routes, "choose", lambda points, *_: routes.Plan(partitioned and points > 40, True, 20, 100)
+    )
+    for rows, columns in SHAPES:
+        X, queries = (
+            guarded((gaussian(count, columns, count) * 0.8 ** np.arange(columns)).astype("f4"))
+            for count in (rows, rows % 19 + 1)
+        )
+        for k in {1, min(rows, 9), rows}:
+            assert_exact(fastpca.knn(X, queries, k, metric), X, queries, metric)
