@@ -226,15 +226,24 @@ def dask_pca(X, k):
 
 
 def classify(train, labels, test, k):
-    """The error is the share of a sample of predictions that differ from a float64 reference's."""
-    chosen = slice(None, None, max(1, len(test) // 228))
+    """The error is the share of a sample of predictions that are not the label of the nearest
+    neighbour under a float64 reference, or of one that ties with it to the type's precision."""
+    chosen = slice(None, None, max(1, len(test) // (228 if len(train) < 10**5 else 40)))
 
     @functools.cache
-    def reference():
-        mean = train.mean(axis=0, dtype="f8")
-        basis = np.linalg.eigh(references.covariance(train))[1][:, -k:]
-        return labels[
-            references.knn((train - mean) @ basis, (test[chosen] - mean) @ basis, 1)[1][:, 0]
+    def allowed():
+        centred = train - (mean := train.mean(axis=0, dtype="f8"))
+        is_tall = len(train) > train.shape[1]
+        basis = (
+            np.linalg.eigh(centred.T @ centred)[1][:, -k:]
+            if is_tall
+            else references.svd(centred)[1][:k].T
+        )
+        points = centred @ basis
+        tie = 10 * _promise(train) * np.median(np.linalg.norm(points, axis=1))
+        return [
+            set(labels[row <= row.min() + tie])
+            for row in references.distances(points, (test[chosen] - mean) @ basis)
         ]
 
     others = {
@@ -244,11 +253,12 @@ def classify(train, labels, test, k):
     }
     calls = {name: partial(call, train, labels, test, k) for name, call in others.items()}
     calls = {OURS: lambda: fastpca.PCAClassifier(k).fit(train, labels).predict(test), **calls}
-    # float32 scores can turn a near tie.
     return Job(
         calls,
-        lambda found: float((found[chosen] != reference()).mean()),
-        0.01 * (train.dtype == "f4"),
+        lambda found: float(
+            np.mean([a not in b for a, b in zip(found[chosen], allowed(), strict=True)])
+        ),
+        0,
     )
 
 

@@ -96,8 +96,7 @@ def test_ctrl_c(facts):
         threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
         due = time.perf_counter() + 0.5
         with pytest.raises(KeyboardInterrupt):
-            while True:
-                job(None)
+            any(job(None) is None for _ in range(1000))
         waits.append((time.perf_counter() - due) * 1e3)
     facts["Ctrl-C is answered in"] = (
         f"{waits[0]:.0f} ms in a search and {waits[1]:.0f} ms in a covariance"

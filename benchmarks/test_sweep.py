@@ -82,9 +82,6 @@ def test_random_case(number, name, size, compare, tmp_path):
     elif name == "PCAClassifier":
         labels = (X[:, 0] > np.median(X[:, 0])) + 2 * (X[:, 1] > np.median(X[:, 1]))
         job, title = jobs.classify(X, labels, queries, k), f"{title}, {count:,} queries"
-        job = job._replace(
-            tolerance=0.5 if dtype == "f4" and k < 3 else job.tolerance
-        )  # near ties abound
     elif name == "truncated_svd":
         job = jobs.svd(X, k, fastpca.truncated_svd)
     else:

@@ -135,7 +135,7 @@ def classify(
         int((predicted == test.labels).sum()),
         len(predicted),
     )
-    result = {
+    result: dict[str, Any] = {
         "accuracy": correct / tested,
         "correct": correct,
         "test": tested,

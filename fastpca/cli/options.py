@@ -14,7 +14,7 @@ INPUT = click.Path(exists=True, path_type=Path)
 Command = Callable[..., Any]
 
 
-class Components(click.ParamType):  # type: ignore[type-arg]
+class Components(click.ParamType):
     name = "count|share|auto"
 
     def convert(self, value: Any, param: Any, ctx: Any) -> Any:

@@ -105,8 +105,8 @@ def score_moments(block: Any, affine: Affine, basis: NDArray[Any]) -> Scatter:
     return first
 
 
-def merge_factors(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.float64]:
-    return np.linalg.qr(np.vstack([first, second]), mode="r")
+def merge_factors(*factors: NDArray[Any]) -> NDArray[np.float64]:
+    return np.asarray(np.linalg.qr(np.vstack(factors), mode="r"))
 
 
 def _triangular_factor(scores: Any) -> NDArray[np.float64]:
@@ -119,7 +119,7 @@ def _triangular_factor(scores: Any) -> NDArray[np.float64]:
             if np.linalg.eigvalsh(cosines)[0] > 1e-4:
                 return np.linalg.cholesky(cosines).T * lengths
     if isinstance(scores, np.ndarray):
-        return np.linalg.qr(scores, mode="r")
+        return merge_factors(scores)
     return to_host(namespace(scores).linalg.qr(scores)[1])
 
 

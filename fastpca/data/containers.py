@@ -59,7 +59,7 @@ def beside(values: Any, array: Any) -> Any:
     """Host values as an array of the same library, and on the same device, as `array`, if it is foreign."""
     if array is None or not is_foreign(array) or is_foreign(values):
         return values
-    values = np.require(values, requirements="CW")  # PyTorch takes nothing else
+    values = np.require(values, requirements=["C", "W"])  # PyTorch takes nothing else
     return namespace(array).asarray(values, device=array.device)
 
 

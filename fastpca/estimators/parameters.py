@@ -30,8 +30,8 @@ def count(value: Any, name: str, least: int = 1, most: float = math.inf, limit: 
 def number(value: Any, name: str, least: float = 0, below: float = math.inf) -> float:
     if not (
         isinstance(value, float | numbers.Real)
-        and least <= value
-        and (value < below or below == math.inf)
+        and least <= float(value)
+        and (float(value) < below or below == math.inf)
     ):
         upper = f" and below {below}" if below < math.inf else ""
         raise ValueError(f"{name} must be a number of at least {least}{upper}; got {value!r}.")

@@ -75,6 +75,9 @@ class PCA(CentredProjection):
     route_ : how the decomposition was computed
     """
 
+    t2_limit_: float | None
+    residual_limit_: float | None
+
     def __init__(
         self,
         n_components: int | float | str | None = None,

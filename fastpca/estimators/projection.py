@@ -35,7 +35,7 @@ def reconstruction(given: Input, spectrum: Spectrum, gains: Any) -> Any:
     forward = spectrum.components[: len(gains)]
     backward = forward * gains[:, None] * (1 if spectrum.scale is None else spectrum.scale)
     arguments = spectrum.affine, forward.T, backward, spectrum.mean
-    shape = {"columns": given.source.shape[1], "dtype": given.dtype}
+    shape: dict[str, Any] = {"columns": given.source.shape[1], "dtype": given.dtype}
     return given.returned(
         given.source.map(_reconstruct, *arguments, **shape, row_bytes=8 * len(gains))
     )
@@ -45,6 +45,7 @@ class Projection(Transformer):
     n_jobs: int | None
     progress: bool
     components_: Any
+    singular_values_: Any
     _spectrum: Spectrum
     _dtype: np.dtype
 

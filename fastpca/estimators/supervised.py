@@ -142,7 +142,7 @@ class KNeighborsRegressor(_Supervised, Scored):
         self._check_fitted()
         columns = self._targets.reshape(self.n_samples_fit_, -1)
         given, means = self._map_neighbours(
-            X, Average(columns, self.weights), columns.shape[1], np.float64
+            X, Average(columns, self.weights).means, columns.shape[1], np.float64
         )
         return given.returned(
             cast(means if self._targets.ndim == 2 else means[:, 0], self._targets.dtype)

@@ -37,7 +37,7 @@ class Metric(NamedTuple):
 
 def parse_metric(name: Any, p: Any = 2) -> Metric:
     if isinstance(name, str) and name in ("minkowski", "p"):
-        if not isinstance(p, numbers.Real) or not p > 0:
+        if not isinstance(p, numbers.Real) or not float(p) > 0:
             raise ValueError(
                 f"p must be a number greater than 0 for the Minkowski metric; got {p!r}."
             )

@@ -111,9 +111,8 @@ def grow(points: NDArray[Any], rows: Rows, metric: Metric, leaf: int) -> Partiti
     nodes = kernels.grow(
         tree, places, int(1.45 * size * leaf / count), allocate(2 * room, np.int64)
     )
-    tree = Tree(
-        directions, *(part[:nodes].copy() for part in tree[1:4]), np.tile(-_EVERYWHERE, nodes)
-    )
+    children, axes, cuts = (part[:nodes].copy() for part in tree[1:4])
+    tree = Tree(directions, children, axes, cuts, np.tile(-_EVERYWHERE, nodes))
     rank, sizes, depths = (allocate(nodes, np.int32) for _ in range(3))
     cells = kernels.rank_cells(tree, rank, sizes, depths)
     return Partition(tree, rank, cells, int(depths.max())) if cells > 1 else WHOLE

@@ -218,10 +218,8 @@ class Searcher:
 
     def within(self, queries: Source | None, radius: float) -> Within:
         parts = list(self._blocks(queries or self.points, 0, radius))
-        found = Within(
-            *(np.concatenate(side) for side in list(zip(*parts, strict=True))[:3]),
-            self.points.shape[0],
-        )
+        distances, indices, counts = map(np.concatenate, list(zip(*parts, strict=True))[:3])
+        found = Within(distances, indices, counts, self.points.shape[0])
         return found.keeping(found.indices != found.queries) if queries is None else found
 
 

@@ -76,7 +76,7 @@ class Average(NamedTuple):
     targets: Any
     weights: Any
 
-    def __call__(self, found: Nearest) -> Any:
+    def means(self, found: Nearest) -> Any:
         weights = _weigh(found, self.weights)
         sums = np.einsum("qk,qko->qo", weights, self.targets[to_host(found.indices)])
         return beside(sums / weights.sum(axis=1, keepdims=True), found.indices)

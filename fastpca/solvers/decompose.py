@@ -45,10 +45,10 @@ class _Decomposition:
         self.problem = self._describe()
         self.plan = routes.choose(self.problem)
         self.iterate = self.plan.iterate or request.iterate
-        if not self.iterate or 2 * self.problem.count > self.problem.side:
-            gram.require_room(self.problem.side, full=2 * self.problem.count > self.problem.side)
-        size = 8.0 * columns * self.problem.count * (3 if self.turned else 6)
-        require_memory(size, f"Finding {self.problem.count:,} components", "Ask for fewer.")
+        if not self.iterate or 2 * self.problem.rank > self.problem.side:
+            gram.require_room(self.problem.side, full=2 * self.problem.rank > self.problem.side)
+        size = 8.0 * columns * self.problem.rank * (3 if self.turned else 6)
+        require_memory(size, f"Finding {self.problem.rank:,} components", "Ask for fewer.")
         with_matrix = not (self.iterate or self.turned or request.rank == 0)
         self._survey(self.plan.precision if with_matrix else None)
 
@@ -134,7 +134,7 @@ class _Decomposition:
         if self.request.iterate:
             budget = max(
                 budget,
-                3 * routes.krylov_cost(self.problem.side, wanted.count, self.tolerance, step),
+                3 * routes.krylov_cost(self.problem.side, wanted.rank, self.tolerance, step),
             )
         single = precision is Precision.SINGLE
         if single and not 1e-20 < self.trace < 1e30:
@@ -154,7 +154,7 @@ class _Decomposition:
 
     def _eigenpairs(self, wanted: Wanted) -> Pairs:
         pairs, self.is_complete = None, False
-        if not wanted.count:
+        if not wanted.rank:
             return Pairs(np.empty(0), np.empty((0, self.problem.side)), "moments")
         if self.iterate:
             pairs = self._from_data(wanted, routes.step_precision(self.problem))

@@ -51,7 +51,7 @@ def eigenpairs(matrix: NDArray[Any], wanted: Wanted, floor: float) -> Pairs:
     """By Krylov iteration while that is cheaper than LAPACK."""
     side = len(matrix)
     if side > 128:
-        count = wanted.count
+        count = wanted.rank
         if wanted.energy < np.inf:  # by Cauchy–Schwarz, no fewer can reach the energy
             count = min(count, int(wanted.energy**2 / np.einsum("ij,ij->", matrix, matrix)) + 1)
         # Steps are cheap here, so the vectors get more digits than the values need.
@@ -86,7 +86,7 @@ def certified(
     """
     rows, side = operator.source.shape
     first = wanted._replace(
-        count=min(side, wanted.count + _SPARE_VECTORS), tolerance=max(wanted.tolerance, 1e-5)
+        rank=min(side, wanted.rank + _SPARE_VECTORS), tolerance=max(wanted.tolerance, 1e-5)
     )
     pairs = eigenpairs(matrix, first, floor)
     count = wanted.among(pairs.values)

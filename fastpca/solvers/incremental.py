@@ -64,7 +64,7 @@ def _resolves(moments: Scatter, count: int, tolerance: float) -> bool:
 class Accumulator(NamedTuple):
     """Immutable, so that a batch that is refused half-way changes nothing."""
 
-    count: int  # of components
+    rank: int
     tolerance: float
     rows: int = 0
     moments: Scatter | None = None
@@ -93,7 +93,7 @@ class Accumulator(NamedTuple):
         with pool.serial_blas:
             if self.factor is None and block.shape[1] <= MOST_COLUMNS:
                 moments = self._with(_moments(block, Precision.DOUBLE))
-                if _resolves(moments, self.count, self.tolerance):
+                if _resolves(moments, self.rank, self.tolerance):
                     return state._replace(moments=moments)
             return state._factored(block)
 
@@ -116,9 +116,10 @@ class Accumulator(NamedTuple):
                 parts.append((np.sqrt(np.maximum(pairs.values, 0))[:, None] * pairs.vectors)[:rank])
             else:
                 parts.append(self.factor)
-        factor, discarded, keep = np.vstack(parts), self.discarded, 2 * self.count + 32
+        factor, discarded, keep = np.vstack(parts), self.discarded, 2 * self.rank + 32
         if block.shape[1] <= MOST_COLUMNS:
-            factor = np.linalg.qr(factor, mode="r") if len(factor) > block.shape[1] else factor
+            if len(factor) > block.shape[1]:
+                factor = arithmetic.merge_factors(factor)
         elif len(factor) > 2 * keep:
             kept = decompose(
                 Sliced(factor), Request(keep + 1, centre=False, tolerance=self.tolerance)
@@ -130,7 +131,7 @@ class Accumulator(NamedTuple):
     def spectrum(self) -> tuple[Spectrum, float]:
         """The result so far, and the most that truncation may have taken from a variance."""
         state = self.merged()
-        moments, count = state.moments, self.count
+        moments, count = state.moments, self.rank
         assert moments is not None
         count, freedom = min(count, self.rows), max(self.rows - 1, 1)
         if state.factor is None:

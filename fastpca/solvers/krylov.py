@@ -120,8 +120,8 @@ def krylov(
     """
     locked = np.empty((0, side)) if locked is None else locked
     room = (side - len(locked)) // block * block - block
-    count = wanted.count if wanted.energy == np.inf else min(wanted.count, BLOCK)
-    capacity = min(room, max(4 * wanted.count + 4 * block, 640) if count == wanted.count else 2048)
+    count = wanted.rank if wanted.energy == np.inf else min(wanted.rank, BLOCK)
+    capacity = min(room, max(4 * wanted.rank + 4 * block, 640) if count == wanted.rank else 2048)
     if capacity < count + block:
         return None
     basis = _Basis(locked, block, capacity, wanted.seed)
@@ -145,7 +145,7 @@ def krylov(
         count = wanted.among(values)
         lowest = max(floor, 2 * EPSILON * values[0] / wanted.tolerance)
         excess = residuals[:count] / (wanted.tolerance / 2 * np.maximum(values[:count], lowest))
-        unfinished = count - np.count_nonzero(excess <= 1)
+        unfinished = count - int(np.count_nonzero(excess <= 1))
         if not unfinished:
             values, weights = values[:count], weights[:, :count]
             if block < count and _hides_copies(values, block, wanted.tolerance, lowest):

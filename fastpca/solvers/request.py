@@ -9,9 +9,9 @@ EPSILON = float(np.finfo(np.float64).eps)
 
 
 class Wanted(NamedTuple):
-    """The leading `count` eigenpairs, or fewer if fewer sum to more than `energy`."""
+    """The leading `rank` eigenpairs, or fewer if fewer sum to more than `energy`."""
 
-    count: int
+    rank: int
     tolerance: float  # on each eigenvalue, relative to itself
     energy: float = np.inf
     seed: int = 0
@@ -19,8 +19,8 @@ class Wanted(NamedTuple):
     def among(self, values: Any) -> int:
         """How many of these descending values are wanted; more than there are, if they fall short."""
         if self.energy == np.inf:
-            return self.count
-        return min(self.count, int(np.searchsorted(values.cumsum(), self.energy, "right")) + 1)
+            return self.rank
+        return min(self.rank, int(np.searchsorted(values.cumsum(), self.energy, "right")) + 1)
 
 
 class Pairs(NamedTuple):

@@ -18,7 +18,7 @@ from fastpca.solvers.spectrum import Spectrum
 
 def shrunk(source: Source) -> tuple[Spectrum, NDArray[np.float64]]:
     """The components that stand above the noise, and the optimal gain for each."""
-    gains = []
+    gains: list[float] = []
 
     def count(whole: Spectrum) -> int:
         gains.extend(gain for gain in rank.shrinkage(whole) if gain > 0)

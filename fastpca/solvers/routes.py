@@ -23,7 +23,7 @@ class Problem(NamedTuple):
 
     rows: int
     side: int
-    count: int  # of components, or a guess at it
+    rank: int  # the components wanted, or a guess at their number
     tolerance: float
     itemsize: int
     exact: Kind | None = None

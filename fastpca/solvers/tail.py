@@ -55,10 +55,10 @@ def resolve(
             step_cost * left / routes.BLOCK + 4 * routes.eigh_cost(left) + rows * left * left / 10
         )
         rest = wanted._replace(
-            count=wanted.count - known, energy=wanted.energy - pairs.values[:known].sum()
+            rank=wanted.rank - known, energy=wanted.energy - pairs.values[:known].sum()
         )
         found = None
-        if routes.krylov_cost(left, rest.count, rest.tolerance, step_cost) < by_qr:
+        if routes.krylov_cost(left, rest.rank, rest.tolerance, step_cost) < by_qr:
             # One more product clears the known vectors of the directions that are now sought.
             locked = pairs.vectors[:known]
             locked = orthonormalise(operator.normal_product(locked))[0] if known else locked

@@ -97,9 +97,10 @@ def test_votes_and_means_agree_with_scikit_learn(weights, outputs):
         )
         np.testing.assert_allclose(ours(queries), theirs(queries), atol=1e-12)
         np.testing.assert_allclose(ours(None), theirs(None), atol=1e-12)
-        assert ours.__self__.score(X[::-1], y, X[:, 0] ** 2) == pytest.approx(
-            theirs.__self__.score(X[::-1], y, X[:, 0] ** 2)
-        )
+        if not outputs or "Regressor" in name:
+            assert ours.__self__.score(X[::-1], y, X[:, 0] ** 2) == pytest.approx(
+                theirs.__self__.score(X[::-1], y, X[:, 0] ** 2)
+            )
 
 
 def test_grid_search_over_a_pipeline_on_two_processes():

@@ -1,3 +1,4 @@
+import itertools
 import os
 import shutil
 import subprocess
@@ -75,6 +76,6 @@ def test_the_catalogue_names_every_kernel():
     }
     for path in Path(catalogue.__file__).parent.glob("*.py"):
         lines = path.read_text(encoding="utf-8").splitlines()
-        for decorator, definition in zip(lines, lines[1:], strict=False):
+        for decorator, definition in itertools.pairwise(lines):
             if decorator in ("@Kernel", "@family"):
                 assert (f"fastpca.kernels.{path.stem}", definition[4:].partition("(")[0]) in listed

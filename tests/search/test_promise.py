@@ -152,7 +152,11 @@ def test_radius(plan, name, metric, radius):
         np.testing.assert_array_equal(others[row], indices[row][indices[row] != row])
 
 
-def test_ties_are_not_stored():
-    """Every one of these distinct points ties for every query."""
+def test_a_radius_for_each_query():
+    found = fastpca.NearestNeighbors().fit([[0], [1], [3]]).radius_neighbors([[0], [0]], [3, 0.5])
+    assert [each.tolist() for each in found[1]] == [[0, 1, 2], [0]]
+
+
+def test_distinct_points_that_all_tie():
     X, queries = np.eye(2000, dtype="u1"), np.zeros((300, 2000), "u1")
     assert (fastpca.knn(X, queries, 3)[1] == [0, 1, 2]).all()

@@ -34,7 +34,7 @@ EXPECTED_FAILURES = {
     "test_too_many_components": [REFUSAL, lambda params: params["n_components"] == 55],
     "test_neigh_predictions_algorithm_agnosticity": [
         "asks for more neighbours than there are points",
-        lambda params: params["n_neighbors"] > params["n_samples"],
+        lambda params: params["radius"] > params["n_samples"],
     ],
     "test_unsupervised_inputs": ["passes another estimator or a tree as the data"],
     "test_radius_neighbors_sort_results": [REFUSAL],
