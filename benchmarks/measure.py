@@ -1,10 +1,12 @@
 """Timing one job's contenders under the same conditions, and our peak memory."""
 
+import math
 import time
 import timeit
 import tracemalloc
 from typing import NamedTuple
 
+from numpy.linalg import LinAlgError
 from threadpoolctl import threadpool_limits
 
 from benchmarks.jobs import DEFAULT, OURS
@@ -40,7 +42,10 @@ def best_time(call, seconds):
 
 def time_peer(job, name, seconds):
     """A peer gets the better of all threads and one BLAS thread, as two BLAS pools can fight."""
-    taken, result = best_time(job.calls[name], seconds / 2)
+    try:
+        taken, result = best_time(job.calls[name], seconds / 2)
+    except LinAlgError:  # PROPACK gives up on some spectra
+        return Timing(math.inf, math.inf)
     if taken < 0.4 and not name.startswith(OURS):
         with threadpool_limits(1, "blas"):
             taken = min(taken, best_time(job.calls[name], seconds / 4)[0])

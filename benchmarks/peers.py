@@ -93,18 +93,20 @@ def propack_pca(X, k):
     return propack_svd(X - X.mean(axis=0), k) ** 2 / (len(X) - 1)
 
 
-def numpy_svd(X, k):
+def numpy_svd(X, k, both_sides=True):
     """The Gram matrix of the shorter side, and a partial eigendecomposition."""
+    X = X if X.dtype.kind == "f" else X.astype("f8")
     tall = X if len(X) >= X.shape[1] else X.T
     side = tall.shape[1]
     values, vectors = scipy.linalg.eigh(tall.T @ tall, subset_by_index=(side - k, side - 1))
-    if tall is not X:
-        vectors = tall @ vectors
-    return np.sqrt(np.abs(values[::-1]))
+    singular = np.sqrt(np.abs(values))
+    if both_sides or tall is not X:
+        vectors = tall @ (vectors / singular)
+    return singular[::-1]
 
 
 def numpy_pca(X, k):
-    return numpy_svd(X - X.mean(axis=0), k) ** 2 / (len(X) - 1)
+    return numpy_svd(X - X.mean(axis=0), k, both_sides=False) ** 2 / (len(X) - 1)
 
 
 def _pipeline(pca, search, train, labels, test):

@@ -14,9 +14,10 @@ from fastpca.data import arithmetic, pool
 from fastpca.data.affine import IDENTITY
 from fastpca.data.scatter import Precision
 from fastpca.kernels.cpu import TARGET
-from fastpca.kernels.dot import FLOAT32, FLOAT64, INT16
-from fastpca.kernels.encode import KIND
+from fastpca.kernels.dot import FLOAT32, FLOAT64, INT8, INT16
 from fastpca.kernels.multiply import TRANSPOSED, Strips, multiply
+
+KIND = INT8 if TARGET.has_byte_dot else INT16
 
 
 def seconds(call):

@@ -16,7 +16,7 @@ from fastpca.data.containers import cast, is_sparse, namespace, to_host
 from fastpca.data.finite import check_finite
 from fastpca.data.scatter import Precision, Scatter
 
-TINY_CELLS = 1 << 14
+TINY_CELLS = 1 << 15
 _SCORES_AT_A_TIME = 1 << 22
 
 

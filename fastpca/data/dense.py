@@ -17,6 +17,7 @@ from fastpca.kernels.multiply import VECTOR_BYTES, Strips, multiply
 from fastpca.kernels.pack import Matrix, pack
 
 PADDING = 16  # a whole number of vectors of any kind
+_MACHINE_TASKS = 4 * (os.cpu_count() or 1)  # enough to even out the load on every core
 _PARTIAL_RESULT_BYTES = 40 << 20
 _L2_BYTES = 512 << 10
 
@@ -63,7 +64,7 @@ def split_rows(rows: int, height: int, result_bytes: int) -> tuple[int, int]:
     There are enough for the whole machine, so that the threads in use play no part in the sum.
     """
     most = min(
-        4 * (os.cpu_count() or 1),
+        _MACHINE_TASKS,
         max(2, _PARTIAL_RESULT_BYTES // result_bytes),
         max(2, rows // 256),
     )
@@ -93,7 +94,7 @@ def _work(block: NDArray[Any], width: int, kind: Kind) -> float:
 
 def _task_height(block: NDArray[Any], row_bytes: int) -> int:
     """Rows whose working set fits L2, but few enough to leave every thread some tasks."""
-    fitting = min(_L2_BYTES // 2 // row_bytes, len(block) // (4 * (os.cpu_count() or 1)))
+    fitting = min(_L2_BYTES // 2 // row_bytes, len(block) // (_MACHINE_TASKS))
     return max(PADDING, min(1024, fitting // PADDING * PADDING))
 
 

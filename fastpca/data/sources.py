@@ -1,5 +1,6 @@
 """Sources of rows. A source folds or maps a step over its blocks and knows no arithmetic."""
 
+import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol
 
@@ -108,17 +109,22 @@ class Sliced:
             budget = _VIEWED_BYTES // size if viewed else _COPIED_BYTES // 8
             return max(1, min(most, budget // (columns or 1), 1 << 22))
         if is_sparse(array):
-            return min(most, _SPARSE_ROWS) if array.format == "csr" else rows
+            return min(most, _SPARSE_ROWS if array.format == "csr" else rows)
         if is_foreign(array):
             return max(1, min(most, _DEVICE_CELLS // (columns or 1)))
         wanted = max(1, min(most, _COPIED_BYTES // (columns * size)))
         stored = (getattr(array, "chunks", None) or (1,))[0]  # each is decoded whole
         return wanted if stored > 4 * wanted else max(1, wanted // stored) * stored
 
+    @functools.cached_property
+    def _by_rows(self) -> Any:
+        """Each slice of a CSC matrix would go through all of it."""
+        return self.array.tocsr() if is_sparse(self.array) else self.array
+
     def _read(self, top: int, bottom: int) -> Any:
         if not self.is_resident:
             return np.asarray(self.array[top:bottom])
-        block = self.array if bottom - top == self.shape[0] else self.array[top:bottom, :]
+        block = self.array if bottom - top == self.shape[0] else self._by_rows[top:bottom, :]
         if self.expand:
             return block.toarray()
         return np.asarray(block) if isinstance(block, np.memmap) else block

@@ -1,5 +1,6 @@
 """Block arithmetic for CSR and CSC matrices, which are centred implicitly and never made dense."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from fastpca.data.scatter import Precision, Scatter
 from fastpca.kernels.sparse import WIDTH, Compressed, sparse_product, sparse_sums
 
 _DENSE_CELLS = 1 << 21  # expanded at a time, where the dense kernels are the faster way
-_DENSE_FROM = 0.02  # the share of stored cells from which they are
+_DENSE_FROM = 0.04  # the share of stored cells from which they are
 
 
 def _ones(values: Any, count: int) -> NDArray[np.float64]:
@@ -120,19 +121,36 @@ def _diagonal(block: Any, affine: Affine) -> Scatter:
     )
 
 
+def _by_sparse_product(block: Any, affine: Affine) -> Scatter | None:
+    """Multiply first and centre after; None if that would cancel more than a bit or two."""
+    rows, columns = block.shape
+    roots, scale = _ones(affine.row_scale, rows), _ones(affine.column_scale, columns)
+    scaled = block.multiply(roots[:, None]).multiply(scale).tocsr()
+    matrix, weight, zero = (scaled.T @ scaled).toarray(), float(roots @ roots), np.zeros(columns)
+    uncentred = matrix.diagonal().copy()
+    if affine.row_shift is None:
+        mean = scaled.T @ roots / (weight or 1.0)
+        matrix -= np.outer(weight * mean, mean)
+        is_sound = (uncentred <= 3 * matrix.diagonal()).all()
+    else:  # Shifted rows are centred already, so their moments are taken about zero.
+        shifts, mean = roots * affine.row_shift, zero
+        matrix -= np.outer(cross := scaled.T @ shifts - shifts @ shifts / 2 * scale, scale)
+        matrix -= np.outer(scale, cross)
+        is_sound = uncentred.sum() <= 3 * matrix.trace()
+    return Scatter(weight, mean, zero, matrix.diagonal().copy(), matrix) if is_sound else None
+
+
 def scatter(block: Any, affine: Affine, precision: Precision | None) -> Scatter:
     rows, columns = block.shape
     if precision is None:
         return _diagonal(block, affine)
-    if block.nnz > _DENSE_FROM * rows * columns or affine.row_shift is not None:
-        step, by_row, total = max(256, _DENSE_CELLS // columns), block.tocsr(), None
-        for top in range(0, rows, step):
-            part = by_row[top : top + step].toarray(), affine.for_rows(top, top + step)
-            moments = dense_scatter.scatter(*part, precision)
-            total = moments if total is None else total.merge(moments)
-        assert total is not None
-        return total
-    moments = _diagonal(block, affine)
-    centred = affine._replace(column_shift=moments.mean / _ones(affine.column_scale, columns))
-    matrix = normal_product(block, centred, np.eye(columns), precision)
-    return moments._replace(matrix=(matrix + matrix.T) / 2)
+    if block.nnz < _DENSE_FROM * rows * columns and (moments := _by_sparse_product(block, affine)):
+        return moments
+    step, by_row = max(256, _DENSE_CELLS // columns), block.tocsr()
+    parts = (
+        dense_scatter.scatter(
+            by_row[top : top + step].toarray(), affine.for_rows(top, top + step), precision
+        )
+        for top in range(0, rows, step)
+    )
+    return functools.reduce(Scatter.merge, parts)

@@ -104,7 +104,7 @@ def knn(
     k = parameters.count(k, "k", 1, rows, "the number of points, n_samples")
     check_same_device(points.device, asked.device, "X and queries")
     with Threads(n_jobs):
-        searcher = Searcher(points.source, parse_metric(metric, p), count)
+        searcher = Searcher(points.source, parse_metric(metric, p), count, k)
         distances, indices = searcher.nearest(
             asked.source, k, np.promote_types(points.dtype, asked.dtype)
         )

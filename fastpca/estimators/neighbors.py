@@ -67,7 +67,7 @@ class Neighbors(Estimator):
             parameters.count(self.n_neighbors, "n_neighbors")
         metric = metric or self._parsed_metric()
         with Threads(self.n_jobs), Progress(self.progress):
-            self._searcher = Searcher(given.source, metric)
+            self._searcher = Searcher(given.source, metric, k=self.n_neighbors or 1)
         self.n_samples_fit_, self.effective_metric_ = given.source.shape[0], metric.name
         self.effective_metric_params_ = {"p": metric.p} if metric.name == "minkowski" else {}
         self._own = given._replace(names=None)

@@ -7,13 +7,15 @@ import numpy as np
 
 from fastpca.kernels import gram, narrow, products, sparse, tree
 from fastpca.kernels.collect import settle
+from fastpca.kernels.cpu import TARGET
 from fastpca.kernels.descend import descend
 from fastpca.kernels.distance import measure
-from fastpca.kernels.dot import FLOAT32, FLOAT64, INT16
-from fastpca.kernels.encode import KIND, encode
+from fastpca.kernels.dot import FLOAT32, FLOAT64, INT8, INT16
+from fastpca.kernels.encode import encode
 from fastpca.kernels.jit import Kernel
 from fastpca.kernels.multiply import multiply
 from fastpca.kernels.pack import pack
+from fastpca.kernels.quantise import quantise
 from fastpca.kernels.rows import gather
 from fastpca.kernels.scan import scan_codes, scan_directly
 from fastpca.kernels.vote import vote
@@ -24,8 +26,18 @@ _METRICS = "euclidean", "sqeuclidean", "cosine", "manhattan", "chebyshev", "mink
 def kernels(dtypes: Iterable[np.dtype]) -> list[tuple[Kernel, bool]]:
     """Each with whether it is called from Python, as `Kernel.load` asks."""
     types = {*dtypes, np.dtype(np.float64), np.dtype(np.float32)}  # scores are always one of these
-    floats, integers, either = (FLOAT32, FLOAT64), {INT16, KIND}, (False, True)
-    routines = [narrow.narrow_randomly, scan_codes, scan_directly, settle]
+    floats, integers, either = (
+        (FLOAT32, FLOAT64),
+        [INT16] + [INT8] * TARGET.has_byte_dot,
+        (False, True),
+    )
+    routines = [
+        narrow.narrow_randomly,
+        scan_directly,
+        settle,
+        *map(scan_codes, integers),
+        *map(quantise, integers),
+    ]
     routines += [*map(multiply, (*floats, *integers)), *map(narrow.narrow_exactly, integers)]
     routines += [pack(*variant) for variant in product(types, floats, either)]
     routines += [gather(*variant) for variant in product(types, either)] + [*map(measure, _METRICS)]

@@ -166,7 +166,7 @@ def settle(
         i = 0
         while i < count:
             size = 0
-            while i < count and size < BATCH:
+            while i < count and size < rows.batch:
                 chosen[size] = points[i]
                 due = (bounds[2 * i + 1] * goal.stretch > sure) == doubtful
                 size += due & (bounds[2 * i] <= pending.reaches[query])

@@ -1,42 +1,30 @@
-"""Quantising vectors about a leaf's centre, and laying a leaf's points out for the tile.
+"""Laying a leaf's points out for the tile, as codes about the leaf's centre.
 
-A vector x is stored as ``centre + scale * codes``. docs/search.md derives the bound that the scan
-builds from the lengths and rounding errors recorded here.
+docs/search.md derives the bound that the scan builds from the lengths and errors recorded here.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numba
 from numba import float64, int32
 
 from fastpca.kernels.cpu import TARGET
-from fastpca.kernels.distance import LANES, SAFE_HIGH, Line
-from fastpca.kernels.dot import INT8, INT16
+from fastpca.kernels.distance import LANES, SAFE_HIGH, Line, largest_difference
+from fastpca.kernels.dot import INT16
 from fastpca.kernels.jit import Kernel, call, helper
+from fastpca.kernels.quantise import ERRORS, FACTS, GAIN, SCALE, SQUARES
 from fastpca.kernels.rows import BATCH, Rows, fetch
 from fastpca.kernels.span import Float32s, Float64s, Int32s, Int64s, length, local
 from fastpca.kernels.tasks import claimed
 from fastpca.kernels.tile import widest
 from fastpca.kernels.vector import (
-    Vector,
-    absolute,
-    convert,
-    fma,
-    largest,
     load,
-    maximum,
-    nearest,
     splat,
     store,
-    total,
 )
 
-KIND = INT8 if TARGET.has_byte_dot else INT16
-PANEL = widest(KIND) * KIND.lanes(TARGET)  # points in one tile
-BIAS = KIND.bias(TARGET)
-_BIAS_WORD = BIAS * 0x01010101
-_LONG = 32 if TARGET.register_bytes == 64 else 16  # lanes enough to hide the additions' latency
+PANEL = widest(INT16) * INT16.lanes(TARGET)  # points in one tile, of either integer kind
+_BATCH_FACTS = BATCH * FACTS
 
 # The columns of `Leaves.sizes`. LENGTH and ERROR are the largest in the leaf, in code units.
 RADIUS, LENGTH, ERROR, SIZES = range(4)
@@ -62,62 +50,9 @@ class Leaves(NamedTuple):
     scales: Float32s  # scale / radius
     heights: Float32s  # just under half the squared length, over the squared radius
     steps: int  # words in a code
-    limit: float  # the largest code
-
-
-def _sweeps(lanes: int) -> tuple[Any, Any]:
-    Real, Word = Vector(float64, lanes), Vector(int32, lanes)
-    Code = Vector(getattr(numba, KIND.name), lanes)
-
-    @helper
-    def extent(row: Float64s, centre: Float64s, start: int, end: int) -> tuple[float, float]:
-        peak, squares = splat(Real, 0), splat(Real, 0)
-        for at in range(start, end, lanes):
-            offset = load(Real, row, at) - load(Real, centre, at)
-            peak, squares = maximum(absolute(offset), peak), fma(offset, offset, squares)
-        return largest(peak), total(squares)
-
-    @helper
-    def round_off(
-        row: Float64s, centre: Float64s, start: int, end: int, gain: float, out: Int32s
-    ) -> tuple[float, int]:
-        errors, sums = splat(Real, 0), splat(Word, 0)
-        for at in range(start, end, lanes):
-            exact = (load(Real, row, at) - load(Real, centre, at)) * gain
-            rounded = nearest(exact)
-            errors = fma(exact - rounded, exact - rounded, errors)
-            sums += convert(Word, rounded)
-            store(convert(Code, convert(Word, rounded)), out, at)
-        return total(errors), total(sums)
-
-    return extent, round_off
-
-
-(_long_extent, _long_round_off), (_extent, _round_off) = _sweeps(_LONG), _sweeps(LANES)
-
-
-@helper
-def extent(row: Float64s, centre: Float64s, pitch: int) -> tuple[float, float]:
-    """The largest coordinate, and the squared length, of ``row - centre``."""
-    split = pitch - pitch % _LONG
-    peak, squares = _extent(row, centre, split, pitch)
-    if split:
-        long_peak, long_squares = _long_extent(row, centre, 0, split)
-        return max(peak, long_peak), squares + long_squares
-    return peak, squares
-
-
-@helper
-def round_off(
-    row: Float64s, centre: Float64s, pitch: int, gain: float, out: Int32s
-) -> tuple[float, int]:
-    """Store the codes of ``(row - centre) * gain``; return their squared error and their sum."""
-    split = pitch - pitch % _LONG
-    errors, sums = _round_off(row, centre, split, pitch, gain, out)
-    if split:
-        long_errors, long_sums = _long_round_off(row, centre, 0, split, gain, out)
-        return errors + long_errors, sums + long_sums
-    return errors, sums
+    depth: int  # codes in a word
+    bias: int  # added to each stored byte
+    quantise: int  # the address of that kernel
 
 
 @helper
@@ -138,12 +73,12 @@ def _find_centre(
         for at in range(0, rows.pitch, LANES):
             origin, offsets, kept = load(Line, batch, at), splat(Line, 0), 0
             for i in range(size):
-                if not spreads[i] > 3 * typical:
+                if not spreads[i] > 2 * typical:
                     offsets += load(Line, batch, i * rows.pitch + at) - origin
                     kept += 1
             store(origin + offsets / kept, centre, at)
         for i in range(size):
-            spreads[i] = extent(batch[i * rows.pitch :], centre, rows.pitch)[1]
+            spreads[i] = largest_difference(batch[i * rows.pitch :], centre, rows.pitch)
 
 
 @helper
@@ -170,43 +105,44 @@ def encode(
     `seen` is the hash table that finds them: a power of two of (last copy, position) pairs.
     """
     pitch, steps, mask = rows.pitch, leaves.steps, length(seen) // 2 - 1
+    facts, numbers = local(float64, _BATCH_FACTS), local(int32, BATCH)
+    stride, to_digest = pitch // leaves.depth, 2.0**56 / pitch
+    for i in range(BATCH):
+        numbers[i] = i
     for leaf in claimed(queue):
         members, count = leaves.members[leaves.starts[leaf] :], leaves.counts[leaf]
         centre, first = leaves.centres[leaf * pitch :], leaves.positions[leaf]
-        for i in range(min(BATCH, count)):
-            fetch(rows, members[i])
         _find_centre(rows, members, count, batch, centre)
         for at in range(length(seen)):
             seen[at] = -1
         kept, widest_squared, longest, worst, overflows = 0, 0.0, 0.0, 0.0, False
         for i in range(count):
-            if i % BATCH == 0 and call(
-                rows.gather, rows, members[i:], min(BATCH, count - i), batch
-            ):
-                return 1
-            if i + BATCH < count:
-                fetch(rows, members[i + BATCH])
-            point, row = members[i], batch[i % BATCH * pitch :]
-            peak, squares = extent(row, centre, pitch)
-            gain = leaves.limit / max(peak, 1e-160)
-            errors, _ = round_off(row, centre, pitch, gain, words)
+            place = i & rows.batch - 1
+            if not place:
+                size = min(rows.batch, count - i)
+                if call(rows.gather, rows, members[i:], size, batch):
+                    return 1
+                call(leaves.quantise, batch, numbers, size, pitch, centre, 1e-160, words, facts)
+            if i + 2 * rows.batch < count:
+                fetch(rows, members[i + 2 * rows.batch])
+            point, own, row = members[i], facts[place * FACTS :], words[place * stride :]
             codes = leaves.codes[(first + kept - kept % PANEL) * steps + kept % PANEL :]
-            digest = 0
+            squares, digest = (
+                own[SQUARES],
+                int(to_digest * own[ERRORS]) if own[ERRORS] < pitch else 0,
+            )
             for step in range(steps):
-                codes[step * PANEL] = words[step] ^ _BIAS_WORD
-                digest += words[step] * (2 * step + 1)
-            slot = seen[2 * (digest * 0x2545F4914F6CDD1D >> 40 & mask) :]
-            similar = slot[0] >= 0 and measures[2 * slot[1]] == squares
-            if similar and _same_bytes(rows, slot[0], point):
+                codes[step * PANEL] = row[step] ^ leaves.bias * 0x01010101
+            slot = seen[2 * ((digest + row[0]) * 0x2545F4914F6CDD1D >> 40 & mask) :]
+            is_similar = (slot[0] >= 0) & (measures[2 * max(slot[1], 0)] == squares)
+            if is_similar and _same_bytes(rows, slot[0], point):
                 leaves.next_copy[slot[0]], slot[0] = point, point
                 continue
             slot[0], slot[1], members[kept] = point, kept, point
-            measures[2 * kept], measures[2 * kept + 1] = squares, 1 / gain
-            widest_squared, overflows = (
-                max(widest_squared, squares),
-                overflows | (not squares < SAFE_HIGH),
-            )
-            longest, worst = max(longest, squares * gain * gain), max(worst, errors)
+            measures[2 * kept], measures[2 * kept + 1] = squares, own[SCALE]
+            widest_squared, worst = max(widest_squared, squares), max(worst, own[ERRORS])
+            longest = max(longest, squares * own[GAIN] * own[GAIN])
+            overflows |= not squares < SAFE_HIGH
             kept += 1
         radius = math.inf if overflows else max(math.sqrt(widest_squared), SMALLEST_RADIUS)
         leaves.counts[leaf], sizes = kept, leaves.sizes[leaf * SIZES :]

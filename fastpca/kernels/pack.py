@@ -84,10 +84,12 @@ def pack(dtype: np.dtype, kind: Kind, column_major: bool) -> Callable[..., int]:
                 row, column = top + line, left + strip * lanes
                 height, width = min(lanes, rows - line), columns - strip * lanes
                 if column_major:
-                    for j in range(lanes):
+                    for j in range(min(lanes, width)):
                         at = (column + j) * stride + row
                         prefetch(data, at + 384 // size)
-                        store(load_first(Raw, data, at, height * (j < width)), turned, j * lanes)
+                        store(load_first(Raw, data, at, height), turned, j * lanes)
+                    for j in range(width, lanes):
+                        store(splat(Raw, 0), turned, j * lanes)
                     transpose(Raw, turned)
                 exact_shift = load(Wide, matrix.column_shift, column)
                 shift = convert(Real, exact_shift)

@@ -10,9 +10,10 @@ import numpy as np
 from fastpca.kernels.distance import LANES, SAFE_HIGH, SAFE_LOW, Line, summing
 from fastpca.kernels.jit import family, helper
 from fastpca.kernels.span import Bytes, Float64s, Int32s, Int64s, prefetch
-from fastpca.kernels.vector import Vector, convert, load, load_first, splat, store, total
+from fastpca.kernels.vector import Vector, at_least, convert, load, load_first, store
 
-BATCH = 32  # rows read at a time
+BATCH = 32  # the most rows that are read at a time
+_ALL_LANES = (1 << LANES) - 1
 
 
 class Rows(NamedTuple):
@@ -23,6 +24,7 @@ class Rows(NamedTuple):
     row_bytes: int
     columns: int
     pitch: int
+    batch: int  # rows that fit L1 together: a power of two from 4 to BATCH
     order: Int64s  # see `distance.summation_order`
     gather: int  # the address of its member of the `gather` family
 
@@ -60,16 +62,19 @@ def gather(dtype: np.dtype, normalised: bool) -> Callable[..., int]:
 
     def gather(rows: Rows, indices: Int32s, count: int, out: Float64s) -> int:
         """Copy rows to `out`, padded with zeros. Returns whether a value is not finite."""
-        poison = splat(Line, 0)
+        finite, whole = _ALL_LANES, rows.columns - rows.columns % LANES
         for i in range(count):
             source, row = rows.data[indices[i] * rows.stride :], out[i * rows.pitch :]
-            for at in range(0, rows.pitch, LANES):
-                value = convert(Line, load_first(Raw, source, at, rows.columns - at))
-                if is_float:
-                    poison += value - value
+            for at in range(0, whole, LANES):
+                value = convert(Line, load(Raw, source, at))
+                finite &= at_least(value - value, 0.0) if is_float else _ALL_LANES
                 store(value, row, at)
+            if whole < rows.pitch:
+                value = convert(Line, load_first(Raw, source, whole, rows.columns - whole))
+                finite &= at_least(value - value, 0.0)
+                store(value, row, whole)
             if normalised:
                 _normalise(rows, row)
-        return int(total(poison) != 0)
+        return int(finite != _ALL_LANES)
 
     return gather

@@ -115,13 +115,15 @@ def route(
     """Find each row's cell, and stretch that cell's box in `boxes`, if any, to hold it."""
     places, indices = local(float64, _BATCH_VALUES), local(int32, BATCH)
     for task in claimed(queue):
-        for top in range(task * ROUTE_ROWS, min((task + 1) * ROUTE_ROWS, length(cells)), BATCH):
-            count, nodes = min(BATCH, length(cells) - top), cells[top:]
+        for top in range(
+            task * ROUTE_ROWS, min((task + 1) * ROUTE_ROWS, length(cells)), rows.batch
+        ):
+            count, nodes = min(rows.batch, length(cells) - top), cells[top:]
             for i in range(count):
                 indices[i], nodes[i] = top + i, 0
             call(rows.gather, rows, indices, count, batch)
             for i in range(count):
-                fetch(rows, top + BATCH + i)
+                fetch(rows, top + rows.batch + i)
             coordinates(tree.directions, batch, count, rows.pitch, places)
             moved = 1
             while moved:  # the whole batch descends together, to overlap the loads

@@ -12,9 +12,12 @@ from fastpca.data.finite import check_finite
 from fastpca.data.memory import allocate, require_memory, round_up
 from fastpca.kernels import encode
 from fastpca.kernels.collect import NOBODY, Answers, Goal
+from fastpca.kernels.cpu import TARGET
 from fastpca.kernels.descend import Tour, descend
 from fastpca.kernels.distance import LANES, measure
-from fastpca.kernels.encode import KIND, PANEL, RADIUS, SIZES, Leaves
+from fastpca.kernels.encode import PANEL, RADIUS, SIZES, Leaves
+from fastpca.kernels.quantise import quantise
+from fastpca.kernels.rows import BATCH
 from fastpca.kernels.scan import GROUP, scan_codes, scan_directly
 from fastpca.search import partition, routes, workspace
 from fastpca.search.buffers import as_rows, room_for_batch
@@ -36,12 +39,17 @@ def _goal(metric: Metric, columns: int, k: int, radius: float) -> Goal:
 
 
 class Index:
-    """Refers to `points` without copying them, where their layout allows."""
+    """Refers to `points` without copying them, where their layout allows.
 
-    def __init__(self, points: NDArray[Any], metric: Metric, queries: float = math.inf) -> None:
+    `queries` and `k` are what it is expected to serve, and affect only its speed.
+    """
+
+    def __init__(
+        self, points: NDArray[Any], metric: Metric, queries: float = math.inf, k: int = 1
+    ) -> None:
         self.points, self.metric, self.rows = points, metric, as_rows(points, metric)
-        count, columns = points.shape
-        self.plan = plan = routes.choose(count, columns, metric, queries)
+        count = len(points)
+        self.plan = plan = routes.choose(points, metric, queries, k)
         self.partition = partition.WHOLE
         if plan.partitioned:
             self.partition = partition.grow(points, self.rows, metric, plan.leaf)
@@ -53,7 +61,7 @@ class Index:
             check_finite(points)
         if self.partition.cells > 1:
             self.partition.close_boxes(self._box_margins())
-        self._scans = scan_codes.address if plan.coded else 0, scan_directly.address
+        self._scans = scan_codes(plan.kind).address if plan.coded else 0, scan_directly.address
         self._spare: dict[Any, workspace.Workspace] = {}
 
     @property
@@ -70,13 +78,12 @@ class Index:
         self.first_leaves = np.concatenate([[0], pieces.cumsum()])
         cell = np.arange(len(sizes)).repeat(pieces)
         within = (np.arange(len(cell)) - self.first_leaves[cell]) * sizes[cell] // pieces[cell]
+        within -= within % PANEL  # so that only a cell's last leaf needs padding
         bounds = np.concatenate([cell_starts[cell] + within, cell_starts[-1:]])
         counts = bounds[1:] - bounds[:-1]
         positions = np.concatenate([[0], (-(-counts // PANEL) * PANEL).cumsum()])
-        width = self.metric.width(self.rows.columns)
-        steps, room = -(-width // KIND.depth), int(positions[-1]) * self.plan.coded
-        # No sum of products of codes can pass 2³⁰, which leaves int32 room for the slack.
-        limit = min(2 ** (32 // KIND.depth - 1) - 1, math.isqrt(2**30 // width))
+        kind, room = self.plan.kind, int(positions[-1]) * self.plan.coded
+        steps = -(-self.metric.width(self.rows.columns) // kind.depth)
         return Leaves(
             members,
             allocate(len(members), np.int32, zeroed=True),
@@ -89,17 +96,17 @@ class Index:
             allocate(room, np.float32),
             allocate(room, np.float32),
             steps,
-            float(limit),
+            kind.depth,
+            kind.bias(TARGET),
+            quantise(kind).address if self.plan.coded else 0,
         )
 
     def _encode(self) -> None:
         leaves, rows, most = self.leaves, self.rows, int(self.leaves.counts.max())
 
         def worker(queue: Any) -> int:
-            words, seen = (
-                allocate(rows.pitch // KIND.depth, np.int32),
-                allocate(2 << most.bit_length(), np.int32),
-            )
+            words = allocate(BATCH * rows.pitch // leaves.depth, np.int32)
+            seen = allocate(2 << most.bit_length(), np.int32)
             return encode.encode(
                 queue, leaves, rows, room_for_batch(rows), words, allocate(2 * most), seen
             )

@@ -50,15 +50,13 @@ def _search_block(
 ) -> Any:
     """The step that is folded over points with no kept index; k = 0 asks for those within `radius`."""
     if is_sparse(block):
-        dense = Sliced(
-            block.tocsr(), block_rows=max(1, _EXPANDED_CELLS // block.shape[1]), expand=True
-        )
+        dense = Sliced(block, block_rows=max(1, _EXPANDED_CELLS // block.shape[1]), expand=True)
         return dense.fold(_search_block, _merge, affine, queries, metric, k, radius)
     if not k:
         return Index(to_host(block), metric, len(queries)).within(queries, radius)
     if is_foreign(block) or _ColdStart.allows(block, len(queries), metric):
         return device.nearest(block, queries, k, metric)
-    return Index(block, metric, len(queries)).nearest(queries, k)
+    return Index(block, metric, len(queries), k).nearest(queries, k)
 
 
 def _merge(first: Any, second: Any) -> Any:
@@ -81,10 +79,12 @@ def _side_by_side(found: Nearest) -> Any:
 
 
 class Searcher:
-    """`queries` is how many will come, if that is known; the index is sized to it."""
+    """`queries` and `k` are those expected, if known; the index is shaped to them."""
 
-    def __init__(self, points: Source, metric: Metric, queries: float = math.inf) -> None:
-        self.points, self.metric, self.expected = points, metric, queries
+    def __init__(
+        self, points: Source, metric: Metric, queries: float = math.inf, k: int = 1
+    ) -> None:
+        self.points, self.metric, self.expected = points, metric, (queries, k)
         self._index: Index | None = None
         array, cells = points.array, points.shape[0] * points.shape[1]
         if is_sparse(array):
@@ -103,7 +103,7 @@ class Searcher:
     def index(self) -> Index:
         if self._index is None:
             self._index = Index(
-                np.asarray(_expanded(self.points.array)), self.metric, self.expected
+                np.asarray(_expanded(self.points.array)), self.metric, *self.expected
             )
         return self._index
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from fastpca.data.memory import allocate, round_up
 from fastpca.kernels.collect import Goal, Pending, settle
-from fastpca.kernels.encode import KIND, Leaves
+from fastpca.kernels.encode import Leaves
+from fastpca.kernels.quantise import FACTS
 from fastpca.kernels.rows import Rows
 from fastpca.kernels.scan import GROUP, TERMS, Search
 from fastpca.kernels.tree import AXES
@@ -45,7 +46,8 @@ def prepare(points: Rows, leaves: Leaves, goal: Goal, block: int, depth: int) ->
         goal,
         rounding(points.pitch),
         settle.address,
-        allocate(lines * points.pitch // KIND.depth, np.int32),
+        allocate(lines * points.pitch // leaves.depth, np.int32),
+        allocate(lines * FACTS),
         allocate(lines, np.int32),
         allocate(lines, np.float32),
         allocate(lines, np.float32),

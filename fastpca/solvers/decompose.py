@@ -27,7 +27,7 @@ def default_tolerance(dtype: np.dtype) -> float:
 
 
 def decompose(source: Source, request: Request) -> Spectrum:
-    if source.shape[0] * source.shape[1] <= arithmetic.TINY_CELLS // 4:
+    if source.shape[0] * source.shape[1] <= arithmetic.TINY_CELLS // 8:
         return _Decomposition(source, request).spectrum()  # too small for BLAS to use threads
     with pool.serial_blas:
         return _Decomposition(source, request).spectrum()

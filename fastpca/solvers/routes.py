@@ -102,7 +102,10 @@ def choose(problem: Problem) -> Plan:
     def gram_cost(kind: Kind) -> float:
         dense = rows * side * (side / flops_per_nanosecond(kind) + 0.3 + problem.pass_cost)
         if problem.stored is not None:
-            dense = min(dense + 2 * rows * side, step_cost(problem, Precision.DOUBLE, side))
+            dense = min(
+                dense + 2 * rows * side,
+                problem.stored * (80 + 8 * problem.stored / rows) + 20 * side * side,
+            )
         return dense + 3 * side * side
 
     solve = eigenpairs_cost(side, count, tolerance)

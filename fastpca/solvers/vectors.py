@@ -6,7 +6,7 @@ import numpy as np
 
 from fastpca.data import arithmetic, pool
 from fastpca.data.affine import IDENTITY, Affine
-from fastpca.data.containers import beside, is_dask, is_foreign, to_host
+from fastpca.data.containers import beside, to_host
 from fastpca.data.scatter import Precision, Scatter
 from fastpca.data.sources import Source
 from fastpca.solvers.operator import Operator
@@ -15,18 +15,28 @@ from fastpca.solvers.spectrum import Spectrum
 
 
 def left_vectors(source: Source, spectrum: Spectrum, dtype: Any) -> Any:
-    """``X @ V / s``, made orthonormal again: dividing by a small s magnifies V's error."""
+    """``X @ V / s``, made orthonormal again where dividing by a small s has magnified V's error."""
     values, count = spectrum.singular_values, len(spectrum.singular_values)
     scaled = spectrum.components[values > 0] / values[values > 0, None]
-    rough = Operator(source, IDENTITY).project(scaled)
+    operator, rounding = Operator(source, IDENTITY), 32 * np.finfo(dtype).eps
     with pool.serial_blas:
-        if (is_dask(rough) or is_foreign(rough)) and len(scaled) == count:
-            columns = Operator(source.holding(rough), IDENTITY)
-            factor = np.linalg.cholesky(columns.scatter(Precision.DOUBLE).about_zero())
-            return columns.project(np.linalg.inv(factor), dtype)
-        rows = to_host(rough).T
-        left = completed(orthonormalise(rows)[0] if len(rows) else rows, count).T
-    return beside(np.ascontiguousarray(left, dtype), rough)
+        if len(scaled) < count:
+            rough = operator.project(scaled)
+            rows = (
+                orthonormalise(to_host(rough).T)[0]
+                if len(scaled)
+                else np.empty((0, source.shape[0]))
+            )
+            return beside(np.ascontiguousarray(completed(rows, count).T, dtype), rough)
+        # float32 sums would drown a score that is far below the largest.
+        is_narrow = values[0] < 1e3 * values[-1] and 1e-30 < values[-1] < 1e30
+        columns = source.holding(operator.project(scaled, dtype if is_narrow else np.float64))
+        products = Operator(columns, IDENTITY).scatter(Precision.DOUBLE).about_zero()
+        if columns.dtype == dtype and np.abs(products - np.eye(count)).max() < rounding:
+            return columns.array
+        return Operator(columns, IDENTITY).project(
+            np.linalg.inv(np.linalg.cholesky(products)), dtype
+        )
 
 
 def score_deviations(source: Source, spectrum: Spectrum) -> Any:

@@ -131,7 +131,7 @@ def test_container_quotas(monkeypatch, files, cores):
 def test_large_jobs_have_tasks_for_64_cores(monkeypatch, job):
     runs, run = [], pool.run
     monkeypatch.setattr(pool, "usable_cores", lambda: 64)
-    monkeypatch.setattr(os, "cpu_count", lambda: 64)
+    monkeypatch.setattr("fastpca.data.dense._MACHINE_TASKS", 4 * 64)
     monkeypatch.setattr(
         pool,
         "run",

@@ -15,6 +15,8 @@ import fastpca
 from fastpca.data import arithmetic, memory
 from fastpca.data.affine import Affine
 from fastpca.data.scatter import Precision
+from fastpca.kernels.cpu import TARGET
+from fastpca.kernels.dot import INT8, INT16
 from fastpca.search import routes
 from tests import references
 from tests.samples import assert_exact, gaussian, whole
@@ -112,9 +114,12 @@ def test_sparse_products(guarded, layout):
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
 @pytest.mark.parametrize("partitioned", [False, True])
-def test_search(guarded, monkeypatch, metric, partitioned):
+@pytest.mark.parametrize("kind", [INT16] + [INT8] * TARGET.has_byte_dot, ids=str)
+def test_search(guarded, monkeypatch, metric, partitioned, kind):
     monkeypatch.setattr(
-        routes, "choose", lambda points, *_: routes.Plan(partitioned and points > 40, True, 20, 100)
+        routes,
+        "choose",
+        lambda points, *_: routes.Plan(partitioned and len(points) > 40, True, kind, 48, 100),
     )
     for rows, columns in SHAPES:
         X, queries = (

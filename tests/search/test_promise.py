@@ -5,6 +5,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import fastpca
+from fastpca.kernels.cpu import TARGET
+from fastpca.kernels.dot import INT8, INT16
 from fastpca.search import device, routes
 from fastpca.search.index import Index
 from fastpca.search.metrics import parse_metric
@@ -12,10 +14,12 @@ from tests import references
 from tests.samples import HARD_FOR_SEARCH, assert_exact, gaussian, whole
 
 METRICS = ["euclidean", "sqeuclidean", "cosine", "manhattan", "chebyshev"]
+NARROWEST = INT8 if TARGET.has_byte_dot else INT16
 PLANS = {
-    "tree": routes.Plan(True, True, 60, 200),
-    "flat": routes.Plan(False, True, 60, 500),
-    "direct": routes.Plan(False, False, 60, 500),
+    "tree": routes.Plan(True, True, NARROWEST, 60, 200),
+    "tree of int16": routes.Plan(True, True, INT16, 60, 200),
+    "flat": routes.Plan(False, True, NARROWEST, 60, 500),
+    "direct": routes.Plan(False, False, INT16, 60, 500),
 }
 
 
@@ -70,7 +74,7 @@ def test_few_queries_share_the_points_among_threads(name):
     assert_exact(fastpca.NearestNeighbors(30, n_jobs=4).fit(X).kneighbors(queries), X, queries)
 
 
-def test_rounding_errors_that_all_point_one_way():
+def test_rounding_errors_that_all_point_one_way(plan):
     """Every code of the true neighbour is rounded away from the query, as far as can be."""
     signs = np.where(gaussian(600, 64) > 0, 1.0, -1.0)
     X = signs * (100 + np.where(np.arange(600) % 2, 0.499, 0.501)[:, None])
@@ -80,7 +84,7 @@ def test_rounding_errors_that_all_point_one_way():
     assert_exact(fastpca.knn(X, queries, 2), X, queries)
 
 
-def test_bytes_in_rows_long_enough_to_overflow_int32():
+def test_bytes_in_rows_long_enough_to_overflow_int32(plan):
     X = (whole(60, 150_000, 0, 2) * 255).astype("u1")
     X[0], X[1] = 0, 255
     assert_exact(fastpca.knn(X, X[:4], 3), X, X[:4])
@@ -157,6 +161,6 @@ def test_a_radius_for_each_query():
     assert [each.tolist() for each in found[1]] == [[0, 1, 2], [0]]
 
 
-def test_distinct_points_that_all_tie():
+def test_distinct_points_that_all_tie(plan):
     X, queries = np.eye(2000, dtype="u1"), np.zeros((300, 2000), "u1")
     assert (fastpca.knn(X, queries, 3)[1] == [0, 1, 2]).all()

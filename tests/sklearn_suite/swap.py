@@ -30,6 +30,7 @@ EXPECTED_FAILURES = {
     "test_pca_validation": [REFUSAL],
     "test_n_components_mle_error": [REFUSAL],
     "test_pca_score": ["expects whitening to lower the likelihood, which it should not"],
+    "test_array_api_error_and_warnings_on_unsupported_params": [REFUSAL],
     "test_pca_svd_solver_auto": [PRIVATE],
     "test_too_many_components": [REFUSAL, lambda params: params["n_components"] == 55],
     "test_neigh_predictions_algorithm_agnosticity": [

@@ -204,6 +204,20 @@ def test_sparse_and_dense_agree_even_with_a_full_column_far_from_zero(plan, layo
     np.testing.assert_allclose(model.transform(matrix), fastpca.PCA(6).fit_transform(X), atol=1e-5)
 
 
+@pytest.mark.parametrize("shape", [(3000, 200), (200, 3000)])
+@pytest.mark.parametrize("options", [{}, {"standardize": True}])
+def test_very_sparse_data_in_full(shape, options):
+    matrix, weights = (
+        sparse.random(*shape, 0.01, "csr", rng=np.random.default_rng(0)),
+        np.arange(shape[0]) % 3,
+    )
+    found, expected = (
+        fastpca.PCA(120, **options).fit(X, sample_weight=weights)
+        for X in (matrix, matrix.toarray())
+    )
+    np.testing.assert_allclose(found.explained_variance_, expected.explained_variance_, rtol=1e-8)
+
+
 def test_what_cannot_fit_is_refused_at_once(monkeypatch):
     monkeypatch.setattr(memory, "memory_limit", lambda: 8e9)
     with pytest.raises(MemoryError, match=r"needs 400\.0 GB .* 8\.0 GB\. Ask for fewer components"):

@@ -1,0 +1,110 @@
+"""Rounding vectors to integer codes about a centre: ``x ≈ centre + scale * codes``."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from numba import float64, int32
+
+from fastpca.kernels.cpu import TARGET
+from fastpca.kernels.distance import LANES
+from fastpca.kernels.dot import Kind
+from fastpca.kernels.jit import family, helper
+from fastpca.kernels.span import Float64s, Int32s
+from fastpca.kernels.vector import (
+    Vector,
+    absolute,
+    convert,
+    fma,
+    largest,
+    load,
+    maximum,
+    nearest,
+    splat,
+    store,
+    total,
+)
+
+# What is recorded of each vector. SQUARES is ``|x - centre|²``, and ERRORS the squared length of
+# the rounding, in code units.
+SQUARES, SCALE, GAIN, ERRORS, CODE_SUM, FACTS = range(6)
+# By Cauchy–Schwarz, products of codes this long stay under 2³⁰ and leave int32 room for slack.
+_LONGEST_CODE = 32000.0
+_LONG = 32 if TARGET.register_bytes == 64 else 16  # lanes enough to hide the additions' latency
+
+
+def _sweeps(lanes: int, kind: Kind) -> tuple[Any, Any]:
+    Real, Word, Code = (Vector(each, lanes) for each in (float64, int32, getattr(numba, kind.name)))
+
+    @helper
+    def extent(row: Float64s, centre: Float64s, start: int, end: int) -> tuple[float, float]:
+        peak, squares = splat(Real, 0), splat(Real, 0)
+        for at in range(start, end, lanes):
+            offset = load(Real, row, at) - load(Real, centre, at)
+            peak, squares = maximum(absolute(offset), peak), fma(offset, offset, squares)
+        return largest(peak), total(squares)
+
+    @helper
+    def round_off(
+        row: Float64s, centre: Float64s, start: int, end: int, gain: float, out: Int32s
+    ) -> tuple[float, int]:
+        errors, sums = splat(Real, 0), splat(Word, 0)
+        for at in range(start, end, lanes):
+            exact = (load(Real, row, at) - load(Real, centre, at)) * gain
+            rounded = nearest(exact)
+            errors = fma(exact - rounded, exact - rounded, errors)
+            sums += convert(Word, rounded)
+            store(convert(Code, convert(Word, rounded)), out, at)
+        return total(errors), total(sums)
+
+    return extent, round_off
+
+
+@family
+def quantise(kind: Kind) -> Callable[..., int]:
+    (long_extent, long_round_off), (extent, round_off) = _sweeps(_LONG, kind), _sweeps(LANES, kind)
+    depth, per_code = kind.depth, 1 / (2 ** (32 // kind.depth - 1) - 1)
+
+    def quantise(
+        rows: Float64s,
+        chosen: Int32s,
+        count: int,
+        pitch: int,
+        centre: Float64s,
+        least_scale: float,
+        words: Int32s,
+        facts: Float64s,
+    ) -> int:
+        """Store the chosen rows' codes, `pitch` to a row, and their FACTS.
+
+        Each row gets the finest scale that its largest coordinate and its length allow.
+        """
+        split, group = pitch - pitch % _LONG, 16 if pitch <= 256 else 1
+        for top in range(0, count, group):  # two loops, so that short rows overlap in the pipeline
+            for i in range(top, min(top + group, count)):
+                row, own = rows[chosen[i] * pitch :], facts[i * FACTS :]
+                peak, squares = long_extent(row, centre, 0, split) if split else (0.0, 0.0)
+                if split < pitch:
+                    rest = extent(row, centre, split, pitch)
+                    peak, squares = max(peak, rest[0]), squares + rest[1]
+                scale = max(peak * per_code, least_scale)
+                if depth < 4 or pitch > 60_000:
+                    scale = max(scale, math.sqrt(squares) * (1 / _LONGEST_CODE))
+                own[SQUARES], own[SCALE], own[GAIN] = squares, scale, 1 / scale
+            for i in range(top, min(top + group, count)):
+                row, own, out = (
+                    rows[chosen[i] * pitch :],
+                    facts[i * FACTS :],
+                    words[i * pitch // depth :],
+                )
+                errors, sums = (
+                    long_round_off(row, centre, 0, split, own[GAIN], out) if split else (0.0, 0)
+                )
+                if split < pitch:
+                    more = round_off(row, centre, split, pitch, own[GAIN], out)
+                    errors, sums = errors + more[0], sums + more[1]
+                own[ERRORS], own[CODE_SUM] = errors, sums
+        return 0
+
+    return quantise
