@@ -71,7 +71,8 @@ def main(revision="HEAD"):
     for (name, what), ratio in worse.items():
         print(f"FAILED {name}: {ratio:.2f} times the {what} of {revision}")
     print(
-        f"{len(ratios) // 2} cases against {revision}: {len(worse)} worse; the highest ratio is {max(ratios.values()):.2f}"
+        f"{len(ratios) // 2} cases against {revision}: {len(worse)} worse; "
+        f"the highest ratio is {max(ratios.values()):.2f}"
     )
     return int(bool(worse))
 

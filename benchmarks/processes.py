@@ -1,4 +1,4 @@
-"""Measurements that need a process of their own. ``python -m benchmarks.processes`` is the child."""
+"""Measurements that need a process of their own; run as a module, this is the child."""
 
 import json
 import os

@@ -63,9 +63,15 @@ def sections(rows, facts):
     for group in dict.fromkeys(row.group for row in rows):
         own = [row for row in rows if row.group == group and row.rival]
         ratios = [row.ratio() for row in own]
-        head = f"{group.capitalize()}: geometric mean **{statistics.geometric_mean(ratios):.2f}**, least {min(ratios):.2f}."
+        head = (
+            f"{group.capitalize()}: geometric mean **{statistics.geometric_mean(ratios):.2f}**, "
+            f"least {min(ratios):.2f}."
+        )
         table = [
-            "| Case | ms | Error | Peak MB | Ratio | Fastest peer | Its error | Other peers: ratio (error) |",
+            (
+                "| Case | ms | Error | Peak MB | Ratio | Fastest peer "
+                "| Its error | Other peers: ratio (error) |"
+            ),
             "|---" * 8 + "|",
         ]
         if group == "sweep":

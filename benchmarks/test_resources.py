@@ -53,7 +53,8 @@ def test_search_memory(kind, columns, k, size, small, facts):
     assert beyond <= 128e6
     assert each <= allowed or small or not TARGET.has_byte_dot
     facts[f"Search memory, {kind} {len(X):,}×{columns} against itself, k={k}"] = (
-        f"index {each:.0f} bytes a point (limit {allowed}); search {beyond / 1e6:.0f} MB beyond its result (limit 128)"
+        f"index {each:.0f} bytes a point (limit {allowed}); "
+        f"search {beyond / 1e6:.0f} MB beyond its result (limit 128)"
     )
 
 
@@ -88,6 +89,7 @@ def test_a_file_larger_than_the_memory_allowed(small, facts, tmp_path):
 
 
 def test_ctrl_c(facts):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     points, rows, waits = datasets.gaussian(500_000, 128), datasets.gaussian(20_000, 6000, "f8"), []
     for job in (
         lambda count: fastpca.knn(points[:count], points[:count], 10),

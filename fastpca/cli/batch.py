@@ -48,7 +48,8 @@ def fit(
     if unlabelled or dataset.labels is None:
         if recipe.keys() - {"n_components", "whiten"}:
             raise ValueError(
-                "PCA takes only --components and --whiten. For a classifier, name the labels with --label."
+                "PCA takes only --components and --whiten. "
+                "For a classifier, name the labels with --label."
             )
         model = fastpca.PCA(**recipe).fit(dataset.features)
     else:
@@ -62,7 +63,8 @@ def fit(
         else "PCA (no labels used)"
     )
     click.echo(
-        f"Saved {what} with {model.n_components_} components, from {rows:,} rows of {columns:,} features, to {output}"
+        f"Saved {what} with {model.n_components_} components, "
+        f"from {rows:,} rows of {columns:,} features, to {output}"
     )
 
 
@@ -73,7 +75,8 @@ def _apply(
     model, notes = load_with_notes(model_path)
     if not hasattr(model, method) or (method == "transform" and not hasattr(model, "components_")):
         raise ValueError(
-            f"{model_path} holds a {type(model).__name__}, which cannot {method}. A classifier is fitted with --label."
+            f"{model_path} holds a {type(model).__name__}, which cannot {method}. "
+            "A classifier is fitted with --label."
         )
     names = vars(model).pop("feature_names_in_", None)  # the reader matches them
     columns = {

@@ -147,7 +147,10 @@ def classify(
         "recipe": model._recipe._asdict(),
     }
     facts = {
-        "Data": f"{model.n_samples_fit_:,} training and {tested:,} test rows, {model.n_features_in_:,} features, {len(model.classes_)} classes",
+        "Data": (
+            f"{model.n_samples_fit_:,} training and {tested:,} test rows, "
+            f"{model.n_features_in_:,} features, {len(model.classes_)} classes"
+        ),
         "Recipe": _describe(model._recipe),
         "Accuracy": f"{correct / tested:.2%} ({correct} of {tested})",
     }

@@ -79,7 +79,8 @@ class Cluster:
         if array.numblocks[1] > 1:
             array = array.rechunk({0: "auto", 1: -1})
         bounds = itertools.pairwise(itertools.accumulate(array.chunks[0], initial=0))
-        chunks = zip(array.to_delayed()[:, 0], bounds, strict=True)
+        # Optimising would drop the futures that keep a persisted array alive for lazy results.
+        chunks = zip(array.to_delayed(optimize_graph=False)[:, 0], bounds, strict=True)
         return [(chunk, top, bottom) for chunk, (top, bottom) in chunks if bottom > top]
 
     def _affines(self, affine: Affine) -> dict[int, Any]:

@@ -56,7 +56,7 @@ def to_host(array: Any) -> NDArray[Any]:
 
 
 def beside(values: Any, array: Any) -> Any:
-    """Host values as an array of the same library, and on the same device, as `array`, if it is foreign."""
+    """Host values in the library, and on the device, of `array`, if that is foreign."""
     if array is None or not is_foreign(array) or is_foreign(values):
         return values
     values = np.require(values, requirements=["C", "W"])  # PyTorch takes nothing else

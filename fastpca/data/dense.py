@@ -101,7 +101,7 @@ def _task_height(block: NDArray[Any], row_bytes: int) -> int:
 def project(
     block: NDArray[Any], affine: Affine, thin: NDArray[Any], offset: Any, out: NDArray[Any]
 ) -> bool:
-    """Store ``adjusted @ thin + offset`` in `out`, in its precision. Returns whether all is finite."""
+    """Store ``adjusted @ thin + offset`` in `out`'s precision; return whether all is finite."""
     kind = FLOAT32 if out.dtype == np.float32 else FLOAT64
     matrix, width = describe(block, affine, kind), thin.shape[1]
     in_place = affine is IDENTITY and block.dtype == out.dtype and row_span(block) is not None

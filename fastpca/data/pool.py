@@ -23,6 +23,7 @@ from fastpca.data.memory import read_cgroup
 # Work is counted in nanoseconds of one core, roughly.
 _WORTH_A_THREAD = 100_000
 _NOTICEABLE_WAIT = 50_000_000
+_SIGNAL_SECONDS = 0.1
 
 _requested: ContextVar[int | None] = ContextVar("n_jobs", default=None)
 
@@ -89,6 +90,8 @@ def run(worker: Callable[[Any], int], tasks: int, work: float) -> int:
         for _ in range(threads - joins_in):
             futures.append(_executor().submit(worker, queue))
         own = worker(queue) if joins_in else 0
+        while not joins_in and wait(futures, _SIGNAL_SECONDS).not_done:
+            pass  # a signal that another thread received is only seen between waits
         return max([own] + [each.result() for each in futures if not (joins_in and each.cancel())])
     except BaseException:
         queue[1] = 0

@@ -19,7 +19,8 @@ def _beside_x(value: Any, name: str, noisy: Input) -> Input:
     given = as_input(value, name)
     if given.source.shape[1] != noisy.source.shape[1]:
         raise ValueError(
-            f"{name} has {given.source.shape[1]} features, but X has {noisy.source.shape[1]} features."
+            f"{name} has {given.source.shape[1]} features, "
+            f"but X has {noisy.source.shape[1]} features."
         )
     if given.names is not None and noisy.names is not None:
         ours, theirs = list(noisy.names), list(given.names)

@@ -88,7 +88,8 @@ class IncrementalPCA(CentredProjection):
         given, count = self._matching(X), self._count(self.n_features_in_, "n_features")
         if count != self._state.rank:
             raise ValueError(
-                f"n_components has changed from {self._state.rank} to {count} between calls to partial_fit."
+                f"n_components has changed from {self._state.rank} "
+                f"to {count} between calls to partial_fit."
             )
         self._add(self._state, given, np.promote_types(self._dtype, given.dtype))
         return self

@@ -94,7 +94,8 @@ def _check(shape: tuple[int, ...], dtype: np.dtype, name: str) -> None:
             else "reshape(-1, 1) if it has one feature, or reshape(1, -1) if it is one sample"
         )
         raise ValueError(
-            f"Expected a 2D array for {name}, got a {len(shape)}D array. Reshape your data with {advice}."
+            f"Expected a 2D array for {name}, got a {len(shape)}D array. "
+            f"Reshape your data with {advice}."
         )
     if shape[0] != shape[0] or shape[1] != shape[1]:
         raise ValueError(
@@ -127,7 +128,8 @@ def as_input(value: Any, name: str = "X", *, least_columns: int = 1) -> Input:
     if not shape[0] or shape[1] < least_columns:
         missing = "feature" if shape[0] else "sample"
         raise ValueError(
-            f"{name} is empty: it has 0 {missing}(s) (shape={shape}) while a minimum of 1 is required."
+            f"{name} is empty: it has 0 {missing}(s) (shape={shape}) "
+            "while a minimum of 1 is required."
         )
     return Input(Cluster(value) if is_dask(value) else Sliced(value), names, like)
 

@@ -85,7 +85,8 @@ class Neighbors(Estimator):
         )
         if k > self.n_samples_fit_ - (X is None):
             raise ValueError(
-                f"Expected n_neighbors {'<' if X is None else '<='} n_samples_fit, but n_neighbors = {k}, "
+                f"Expected n_neighbors {'<' if X is None else '<='} "
+                f"n_samples_fit, but n_neighbors = {k}, "
                 f"n_samples_fit = {self.n_samples_fit_}: there are too few points."
             )
         return k

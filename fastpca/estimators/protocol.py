@@ -26,7 +26,7 @@ def _both(own: type, theirs: type) -> type:
 
 
 def as_scikit_learn(own: type, name: str) -> Any:
-    """An exception type that is also scikit-learn's of that name, if a caller could be catching it."""
+    """An exception type that is also scikit-learn's, if a caller could be catching that."""
     module = sys.modules.get("sklearn.exceptions")
     return own if module is None else _both(own, getattr(module, name))
 
@@ -60,7 +60,8 @@ class Estimator:
         """Change constructor arguments; they take effect at the next `fit`."""
         for name in params.keys() - self._defaults():
             raise ValueError(
-                f"Invalid parameter {name!r} for estimator {self}. Valid parameters are: {sorted(self._defaults())}."
+                f"Invalid parameter {name!r} for estimator {self}. "
+                f"Valid parameters are: {sorted(self._defaults())}."
             )
         vars(self).update(params)
         return self
@@ -111,7 +112,7 @@ class Estimator:
         return self
 
     def _remember(self, given: Input) -> None:
-        """Record the training data's columns. Comes last in `fit`, so that a failure changes nothing."""
+        """Record the columns. This comes last in `fit`, so that a failure changes nothing."""
         self.n_features_in_, self._device = given.source.shape[1], given.device
         vars(self).pop("feature_names_in_", None)
         if given.names is not None:
@@ -146,7 +147,8 @@ class Estimator:
             )
         if given.source.shape[1] != self.n_features_in_:
             raise ValueError(
-                f"X has {given.source.shape[1]} features, but {name} is expecting {self.n_features_in_} features as input."
+                f"X has {given.source.shape[1]} features, but {name} is "
+                f"expecting {self.n_features_in_} features as input."
             )
         check_same_device(self._device, given.device, "The fitted model and X")
         return given
@@ -170,7 +172,8 @@ class Transformer(Estimator):
                 raise ValueError("input_features is not equal to feature_names_in_")
             if len(input_features) != self.n_features_in_:
                 raise ValueError(
-                    f"input_features should have length equal to number of features ({self.n_features_in_}), got {len(input_features)}"
+                    "input_features should have length equal to number of features "
+                    f"({self.n_features_in_}), got {len(input_features)}"
                 )
         return np.array(
             [f"{type(self).__name__.lower()}{i}" for i in range(self._n_features_out)], object

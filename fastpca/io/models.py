@@ -59,7 +59,8 @@ def load_with_notes(path: str | os.PathLike[str]) -> tuple[Any, Any]:
                 f"{path} is not a fastpca model, or is truncated or damaged ({error})."
             ) from error
     raise ValueError(
-        f"{path} has format version {header['version']}, and this fastpca reads up to {VERSION}. Upgrade it."
+        f"{path} has format version {header['version']}, "
+        f"and this fastpca reads up to {VERSION}. Upgrade it."
     )
 
 

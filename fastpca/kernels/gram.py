@@ -153,7 +153,7 @@ def multiply_patches(
 def complete(
     queue: Int64s, gram: Float64s, pitch: int, lefts: Float64s, rights: Float64s, terms: int
 ) -> int:
-    """Subtract outer products, in order, from the upper triangle and mirror it; SIDE rows a task."""
+    """Subtract outer products in order from the upper triangle and mirror it, by bands."""
     square = local(float64, _SQUARE)
     for task in claimed(queue):
         top = task * SIDE

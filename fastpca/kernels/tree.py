@@ -36,7 +36,7 @@ class Tree(NamedTuple):
 def coordinates(
     directions: Float64s, rows: Float64s, count: int, pitch: int, out: Float64s
 ) -> None:
-    """Each is off by at most `pitch` roundings of its row's length. Works in fours, unless plain."""
+    """Each is off by at most `pitch` roundings of its row's length. Projects rows in fours."""
     if not length(directions):
         for i in range(count):
             store(load(Line, rows, i * pitch), out, i * AXES)

@@ -115,7 +115,7 @@ class Index:
             check_finite(self.points)
 
     def _box_margins(self) -> NDArray[np.float64]:
-        """Projecting rounds a point's coordinates, and a near query's, in proportion to its length."""
+        """Projection rounds a point, and a near query, in proportion to the point's length."""
         centres = self.leaves.centres.reshape(-1, self.rows.pitch)
         with np.errstate(over="ignore", invalid="ignore"):
             lengths = (

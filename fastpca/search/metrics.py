@@ -31,7 +31,7 @@ class Metric(NamedTuple):
         return math.exp(min(200, abs(2 / self.p - 1) * math.log(columns)))
 
     def to_reach(self, columns: int) -> float:
-        """Turns a distance, squared unless it is already, into the most a Euclidean square can be."""
+        """Times a distance (squared, unless it is), the most that a Euclidean square can be."""
         return 2.0 if self.name == "cosine" else self.distortion(columns) if self.p > 2 else 1.0
 
 
@@ -53,5 +53,5 @@ def parse_metric(name: Any, p: Any = 2) -> Metric:
 
 
 def rounding(columns: int) -> float:
-    """Bounds, several times over, the relative error of any float64 sum of squares in the search."""
+    """Bounds, with room to spare, the relative error of any float64 sum of squares here."""
     return (columns + 16) * 2.0**-49

@@ -46,7 +46,7 @@ class Partition(NamedTuple):
         return homes, order, starts[:-1]
 
     def close_boxes(self, margins: NDArray[np.float64]) -> None:
-        """Widen each cell's box by its margin for rounding, and fit the inner nodes' around them."""
+        """Widen each cell's box by its margin for rounding, and fit the inner nodes' boxes."""
         boxes, margins = self.tree.boxes.reshape(-1, BOX), margins[self.rank]
         with np.errstate(invalid="ignore"):
             boxes += margins[:, None] * np.sign(_EVERYWHERE)

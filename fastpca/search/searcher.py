@@ -48,7 +48,7 @@ def _expanded(block: Any) -> Any:
 def _search_block(
     block: Any, affine: Affine, queries: Any, metric: Metric, k: int, radius: float
 ) -> Any:
-    """The step that is folded over points with no kept index; k = 0 asks for those within `radius`."""
+    """The step for points with no kept index; k = 0 asks for those within `radius`."""
     if is_sparse(block):
         dense = Sliced(block, block_rows=max(1, _EXPANDED_CELLS // block.shape[1]), expand=True)
         return dense.fold(_search_block, _merge, affine, queries, metric, k, radius)
@@ -152,7 +152,7 @@ class Searcher:
         dtype: Any,
         prepare: Any = None,
     ) -> Any:
-        """``finish(the k nearest)`` for each block of queries, after ``prepare(block)``, stacked."""
+        """Stack ``finish(the k nearest)`` over the blocks of queries, after `prepare`."""
         if isinstance(queries, Cluster) and isinstance(self.points, Cluster):
             fold = self.points.fold_lazily
 

@@ -34,7 +34,7 @@ def decompose(source: Source, request: Request) -> Spectrum:
 
 
 class _Decomposition:
-    """One run. The work is done on the shorter side: on Z, or on its transpose if that is taller."""
+    """One run, which works on the shorter side: on Z, or on its transpose if Z is wide."""
 
     def __init__(self, source: Source, request: Request) -> None:
         self.source, self.request = source, request

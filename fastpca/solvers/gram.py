@@ -21,7 +21,7 @@ _SIGMAS = 7.0  # a sub-Gaussian error passes this many with odds under 1e-10
 
 def noise(trace: float, exact: bool = False) -> float:
     """What float64 may do to an eigenvalue of a Gram matrix: by its sums, unless those are
-    `exact`, and by the decomposition. Near-duplicate columns, the worst case, reach a sixth of it."""
+    `exact`, and by the decomposition. Near-duplicate columns are the worst case."""
     return (2 if exact else 8) * EPSILON * trace
 
 
@@ -78,7 +78,7 @@ def _rounding_error(pairs: Pairs, count: int, grid: NDArray[Any], rows: int) -> 
 def certified(
     matrix: NDArray[Any], grid: NDArray[Any], operator: Operator, wanted: Wanted, floor: float
 ) -> Pairs | None:
-    """Eigenpairs within the tolerance from a randomly rounded matrix, or None if it cannot give them.
+    """Eigenpairs within the tolerance from a randomly rounded matrix, or None if it has none.
 
     If the error bound is too wide, one float64 pass makes the matrix exact on the span of the
     leading vectors. What error is left acts only on the little that the true vectors have outside

@@ -17,7 +17,7 @@ class Wanted(NamedTuple):
     seed: int = 0
 
     def among(self, values: Any) -> int:
-        """How many of these descending values are wanted; more than there are, if they fall short."""
+        """How many of these descending values are wanted: one more, if they fall short."""
         if self.energy == np.inf:
             return self.rank
         return min(self.rank, int(np.searchsorted(values.cumsum(), self.energy, "right")) + 1)
@@ -33,7 +33,7 @@ class Pairs(NamedTuple):
 
 
 class Request(NamedTuple):
-    """`rank` is a count, a share of the variance, a rule on the whole `Spectrum`, or None for all."""
+    """`rank` is a count, a share of the variance, a rule on a `Spectrum`, or None for all."""
 
     rank: int | float | Callable[[Any], int] | None = None
     centre: bool = True

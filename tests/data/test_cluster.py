@@ -1,3 +1,4 @@
+import gc
 import os
 
 import numpy as np
@@ -28,6 +29,8 @@ def test_fit_and_lazy_results(client):
     assert_accurate(fastpca.PCA(5, progress=True).fit(chunked), X)
     predicted = fastpca.PCAClassifier(5).fit(chunked, labels).predict(chunked[::7] + 0.01)
     assert isinstance(predicted, da.Array)
+    gc.collect()  # the model is gone, and its scores must outlive it
+    client.submit(int).result()
     np.testing.assert_array_equal(
         predicted.compute(), references.classify(X, labels, X[::7] + 0.01, 5)
     )

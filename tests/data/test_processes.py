@@ -76,6 +76,7 @@ def test_ctrl_c_abandons_the_work_and_leaves_the_library_usable(job, n_jobs):
     """Either job would take minutes. The benchmarks measure how soon it stops."""
     expected, rows = fit_and_predict(), np.broadcast_to(gaussian(1, 2000), (10_000_000, 2000))
     points = gaussian(400_000, 30)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     threading.Timer(1, os.kill, [os.getpid(), signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         fastpca.covariance(rows, n_jobs=n_jobs) if job == "covariance" else fastpca.knn(

@@ -17,7 +17,10 @@ for module, names in (decomposition, ["PCA", "TruncatedSVD"]), (neighbors, NEIGH
         setattr(module, name, getattr(fastpca, name))
 
 METRICS = "euclidean l2 minkowski p manhattan l1 cityblock chebyshev infinity sqeuclidean cosine"
-OTHER_METRICS = "precomputed|callable|boolean|nan_euclidean|pipeline_with|valid_brute|regressor_sparse|array_of_objects"
+OTHER_METRICS = (
+    "precomputed|callable|boolean|nan_euclidean|pipeline_with|"
+    "valid_brute|regressor_sparse|array_of_objects"
+)
 REFUSAL = "demands a refusal or a warning that we have no need of"
 PRIVATE = "reads a private name"
 WEIGHTED = "needs weighted Minkowski distance, which we refuse by name"
