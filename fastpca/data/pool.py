@@ -9,6 +9,7 @@ import functools
 import math
 import numbers
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -100,7 +101,8 @@ def run(worker: Callable[[Any], int], tasks: int, work: float) -> int:
 
 
 @functools.cache
-def _blas_libraries() -> list[Any]:
+def _blas_libraries(with_scipy: bool) -> list[Any]:
+    """SciPy has a BLAS of its own, which can only be found once it is loaded."""
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
@@ -112,14 +114,17 @@ class _SerialBlas:
 
     def __init__(self) -> None:
         self.lock, self.holders = threading.Lock(), 0
-        self.saved: list[tuple[Any, int]] = []
+        self.saved: dict[str, tuple[Any, int]] = {}
 
     def __enter__(self) -> None:
         with self.lock:
             if not self.holders:
-                self.saved = [(library, library.num_threads) for library in _blas_libraries()]
-                self.set_threads(1)
+                self.saved = {}
             self.holders += 1
+            for library in _blas_libraries("scipy.linalg" in sys.modules):
+                if library.filepath not in self.saved:
+                    self.saved[library.filepath] = library, library.num_threads
+                    library.set_num_threads(1)
 
     def __exit__(self, *error: object) -> None:
         with self.lock:
@@ -128,7 +133,7 @@ class _SerialBlas:
                 self.set_threads(math.inf)
 
     def set_threads(self, most: float) -> None:
-        for library, users_count in self.saved:
+        for library, users_count in self.saved.values():
             library.set_num_threads(min(most, users_count))
 
     @contextlib.contextmanager

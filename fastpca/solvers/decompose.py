@@ -118,13 +118,18 @@ class _Decomposition:
             precision
         )
         if grid is None:
-            pairs: Pairs | None = gram.eigenpairs(matrix, wanted, noise / self.tolerance)
+            pairs: Pairs | None = gram.eigenpairs(
+                matrix, gram.with_spares(wanted, len(matrix)), noise / self.tolerance
+            )
         else:
             pairs = gram.certified(matrix, grid, self.operator, wanted, noise / self.tolerance)
         if pairs is None:
             del matrix
             return self._from_gram_matrix(wanted, Precision.DOUBLE)
-        self.is_complete = not pairs.route and grid is None
+        self.is_complete = grid is None and len(pairs.values) in (
+            len(matrix),
+            self.live if not self.turned else 0,
+        )
         route = ("gram" if self.turned else "covariance") + pairs.route
         return Pairs(pairs.values, pairs.vectors, route, noise)
 

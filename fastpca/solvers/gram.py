@@ -15,6 +15,7 @@ from fastpca.solvers.orthonormal import times
 from fastpca.solvers.request import EPSILON, Pairs, Wanted
 
 _SPARE_VECTORS = 6
+_MOST_REPAIRS = 2
 _THREADED_LAPACK_FROM = 600
 _SIGMAS = 7.0  # a sub-Gaussian error passes this many with odds under 1e-10
 
@@ -30,34 +31,43 @@ def require_room(side: int, full: bool) -> None:
     require_memory(routes.direct_bytes(side, full), f"Decomposing {side:,} dimensions", advice)
 
 
-def _all_eigenpairs(matrix: NDArray[Any]) -> Pairs:
+def _by_lapack(matrix: NDArray[Any], count: int) -> Pairs:
     """Leaves out constant columns, whose eigenvalues are known to be exactly zero."""
-    live = matrix.diagonal() > 0
+    live, side = matrix.diagonal() > 0, len(matrix)
     if not live.all():
-        inner = _all_eigenpairs(matrix[live][:, live])
-        vectors = np.zeros((len(inner.values), len(matrix)))
+        inner = _by_lapack(matrix[live][:, live], count)
+        vectors = np.zeros((len(inner.values), side))
         vectors[:, live] = inner.vectors
         return inner._replace(vectors=vectors)
-    if len(matrix) < _THREADED_LAPACK_FROM:
+    if routes.lapack_cost(side, count) < routes.eigh_cost(side):
+        from scipy.linalg import eigh  # slow to import, and most fits never get here
+
+        with pool.serial_blas:
+            values, columns = eigh(
+                matrix.T, subset_by_index=(side - count, side - 1), check_finite=False
+            )
+        if len(values) == count:  # bisection can come up short inside a cluster
+            return Pairs(values[::-1], columns.T[::-1], "")
+    if side < _THREADED_LAPACK_FROM:
         values, columns = np.linalg.eigh(matrix)
     else:
-        require_room(len(matrix), full=True)
+        require_room(side, full=True)
         with pool.serial_blas.lifted():
             values, columns = np.linalg.eigh(matrix)
     return Pairs(values[::-1], columns.T[::-1], "")
 
 
-def eigenpairs(matrix: NDArray[Any], wanted: Wanted, floor: float) -> Pairs:
+def eigenpairs(matrix: NDArray[Any], wanted: Wanted, floor: float, iterate: bool = True) -> Pairs:
     """By Krylov iteration while that is cheaper than LAPACK."""
     side = len(matrix)
-    if side > 128:
+    if iterate and side > 128:
         count = wanted.rank
         if wanted.energy < np.inf:  # by Cauchy–Schwarz, no fewer can reach the energy
             count = min(count, int(wanted.energy**2 / np.einsum("ij,ij->", matrix, matrix)) + 1)
         # Steps are cheap here, so the vectors get more digits than the values need.
         tight = wanted._replace(tolerance=wanted.tolerance / 8)
-        step, direct = routes.gram_step_cost(side), routes.eigh_cost(side)
-        if routes.krylov_cost(side, count, tight.tolerance, step) < 0.8 * direct:
+        step, direct = routes.gram_step_cost(side), routes.lapack_cost(side, wanted.rank)
+        if routes.krylov_cost(side, count, tight.tolerance, step) < direct:
 
             def product(rows: NDArray[Any]) -> Any:
                 return arithmetic.project(matrix, IDENTITY, rows.T).T
@@ -65,7 +75,12 @@ def eigenpairs(matrix: NDArray[Any], wanted: Wanted, floor: float) -> Pairs:
             pairs = krylov(product, side, tight, step_cost=step, budget=direct, floor=floor)
             if pairs is not None:
                 return pairs._replace(route="+krylov")
-    return _all_eigenpairs(matrix)
+    return _by_lapack(matrix, wanted.rank)
+
+
+def with_spares(wanted: Wanted, side: int) -> Wanted:
+    """A few more pairs show the gap below the wanted ones, on which second-order bounds rest."""
+    return wanted._replace(rank=min(side, wanted.rank + _SPARE_VECTORS))
 
 
 def _rounding_error(pairs: Pairs, count: int, grid: NDArray[Any], rows: int) -> Any:
@@ -75,46 +90,50 @@ def _rounding_error(pairs: Pairs, count: int, grid: NDArray[Any], rows: int) -> 
     return _SIGMAS * steps * np.sqrt(np.abs(pairs.values[:count])) + spread * steps**2
 
 
+def _error_outside(matrix: Any, pairs: Pairs, grid: NDArray[Any], rows: int) -> float:
+    """Bounds the norm of the rounding error away from these pairs' span, by Chevet's inequality."""
+    outside = grid * np.sqrt(np.maximum(1 - np.einsum("ij,ij->j", pairs.vectors, pairs.vectors), 0))
+    widest, edge = outside.max(), max(pairs.values[-1], 0)
+    spread = np.sqrt(max(matrix.trace() - pairs.values.sum(), 0))
+    cross = np.sqrt(edge) * (np.linalg.norm(outside) + _SIGMAS * widest) + spread * widest
+    return float(cross + (widest * (np.sqrt(rows) + np.sqrt(len(grid)))) ** 2 / 4)
+
+
 def certified(
     matrix: NDArray[Any], grid: NDArray[Any], operator: Operator, wanted: Wanted, floor: float
 ) -> Pairs | None:
     """Eigenpairs within the tolerance from a randomly rounded matrix, or None if it has none.
 
-    If the error bound is too wide, one float64 pass makes the matrix exact on the span of the
+    If the error bound is too wide, a float64 pass makes the matrix exact on the span of the
     leading vectors. What error is left acts only on the little that the true vectors have outside
     that span, and so is of second order.
     """
-    rows, side = operator.source.shape
-    first = wanted._replace(
-        rank=min(side, wanted.rank + _SPARE_VECTORS), tolerance=max(wanted.tolerance, 1e-5)
-    )
-    pairs = eigenpairs(matrix, first, floor)
-    count = wanted.among(pairs.values)
+    (rows, side), tolerance = operator.source.shape, wanted.tolerance
+    loose = max(tolerance, 1e-5)
+    pairs = eigenpairs(matrix, with_spares(wanted, side)._replace(tolerance=loose), floor)
+    count, iterate = wanted.among(pairs.values), bool(pairs.route)
     if count > len(pairs.values):
         return None
-    errors = _rounding_error(pairs, count, grid, rows) / wanted.tolerance
-    if first.tolerance == wanted.tolerance and (errors <= 0.9 * pairs.values[:count]).all():
+    errors = _rounding_error(pairs, count, grid, rows)
+    if loose == tolerance and (errors <= 0.9 * tolerance * pairs.values[:count]).all():
         return pairs
-    if len(pairs.values) < count + _SPARE_VECTORS:
-        pairs = eigenpairs(
-            matrix, Wanted(min(side, count + _SPARE_VECTORS), first.tolerance), floor
-        )
-    span = np.ascontiguousarray(pairs.vectors[: count + _SPARE_VECTORS])
-    edge = max(pairs.values[len(span) - 1], 0)
-    outside = grid * np.sqrt(np.maximum(1 - np.einsum("ij,ij->j", span, span), 0))
-    widest = outside.max()
-    left_over = np.sqrt(edge) * (np.linalg.norm(outside) + widest * np.sqrt(side))
-    left_over += (widest * (np.sqrt(rows) + np.sqrt(side))) ** 2 / 4
-    if not edge + left_over < pairs.values[count - 1]:  # the span may have missed a wanted vector
-        return None
-
-    miss = operator.normal_product(span) - times(matrix, span.T).T
-    miss -= 0.5 * (miss @ span.T) @ span
-    matrix += times(np.vstack([miss, span]).T, np.vstack([span, miss]))
-    pairs = eigenpairs(matrix, wanted, floor)
-    count = wanted.among(pairs.values)
-    values, vectors = pairs.values[:count], pairs.vectors[:count]
-    astray = np.linalg.norm(vectors - (vectors @ span.T) @ span, axis=1)
-    # The residual, left_over * astray, is spread over every entry of a vector.
-    errors = left_over * astray * np.maximum(2 * astray, 1 / np.sqrt(side))
-    return pairs if (errors <= wanted.tolerance * values).all() else None
+    spanning = with_spares(Wanted(count, tolerance, seed=wanted.seed), side)
+    if len(pairs.values) < spanning.rank:
+        pairs = eigenpairs(matrix, spanning._replace(tolerance=loose), floor, iterate)
+    for _ in range(_MOST_REPAIRS):
+        span = np.ascontiguousarray(pairs.vectors[: spanning.rank])
+        leading = Pairs(pairs.values[: len(span)], span, "")
+        left_over, least = _error_outside(matrix, leading, grid, rows), pairs.values[count - 1]
+        if not left_over < min(least - leading.values[-1], least / 20):
+            return None  # the span may have missed a wanted vector, or repairs would gain little
+        miss = operator.normal_product(span) - times(matrix, span.T).T
+        miss -= 0.5 * (miss @ span.T) @ span
+        matrix += times(np.vstack([miss, span]).T, np.vstack([span, miss]))
+        pairs = eigenpairs(matrix, spanning, floor, iterate)
+        values, vectors = pairs.values[:count], pairs.vectors[:count]
+        astray = np.linalg.norm(vectors - (vectors @ span.T) @ span, axis=1)
+        # The residual, left_over * astray, is spread over every entry of a vector.
+        errors = left_over * astray * np.maximum(2 * astray, 1 / np.sqrt(side))
+        if (errors <= tolerance * values).all() and wanted.among(pairs.values) <= count:
+            return pairs
+    return None

@@ -125,7 +125,7 @@ def krylov(
     if capacity < count + block:
         return None
     basis = _Basis(locked, block, capacity, wanted.seed)
-    each_step = step_cost * block / BLOCK
+    each_step, allowed = step_cost * block / BLOCK, budget
     # A check costs an eigendecomposition. It is made when the basis is likely to be large enough,
     # or else when it is cheap beside the steps since the last one.
     due, unchecked = 1.05 * expected_basis(count, wanted.tolerance), 0.0
@@ -156,6 +156,12 @@ def krylov(
                 )
             noise = basis.noise(values, weights) if rounds else 0.0
             return Pairs(values, basis.vectors(weights), "krylov", noise)
+        if (
+            size >= expected_basis(count, wanted.tolerance)
+            and 2 * unfinished > count
+            and budget < allowed * 2 / 3
+        ):
+            return None  # so flat a spectrum takes three times the usual steps, or more
         if is_full:
             keep = count + max(block, count // 2)
             if keep + 2 * block > capacity:

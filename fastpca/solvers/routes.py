@@ -41,6 +41,11 @@ def eigh_cost(side: float) -> float:
     return _SERIAL * side * side * (40 + 8 * side / flops_per_nanosecond(FLOAT64))
 
 
+def lapack_cost(side: int, count: int) -> float:
+    """Reduction to tridiagonal form is about a third of the whole, and each vector adds to it."""
+    return eigh_cost(side) * (min(1, 0.35 + 2 * count / side) if side > 96 else 1)
+
+
 def orthogonalising_cost(side: int, basis: float) -> float:
     return _STEP_OVERHEAD + _SERIAL * 8 * BLOCK * side * (basis + 4 * BLOCK) / flops_per_nanosecond(
         FLOAT64
@@ -70,7 +75,7 @@ def gram_step_cost(side: int) -> float:
 
 
 def eigenpairs_cost(side: int, count: int, tolerance: float) -> float:
-    return min(eigh_cost(side), krylov_cost(side, count, tolerance, gram_step_cost(side)))
+    return min(lapack_cost(side, count), krylov_cost(side, count, tolerance, gram_step_cost(side)))
 
 
 def step_precision(problem: Problem) -> Precision:

@@ -35,6 +35,17 @@ def _by_qr(operator: Operator, pairs: Pairs, known: int, is_complete: bool) -> P
     return Pairs(values, np.vstack([pairs.vectors[:known], rotation @ rest]), "qr")
 
 
+def _holds_the_wanted(pairs: Pairs, wanted: Wanted) -> bool:
+    """Whether a gap below the wanted values keeps their vectors so near the pairs' span that QR
+    within it is enough: the error is then the noise squared over the gap."""
+    count = wanted.among(pairs.values)
+    if count >= len(pairs.values) or wanted.energy < math.inf:
+        return False
+    least = pairs.values[count - 1]
+    gap = least - pairs.values[-1] - 2 * pairs.noise
+    return bool(gap > 0 and 4 * pairs.noise**2 <= wanted.tolerance * least * gap)
+
+
 def resolve(
     operator: Operator,
     pairs: Pairs,
@@ -49,6 +60,8 @@ def resolve(
     route, largest = pairs.route, pairs.values[0]
     # The known vectors are slightly off, which lets this much of their values into the rest.
     leak = (pairs.noise / pairs.values[known - 1]) * pairs.noise if known else 0.0
+    if _holds_the_wanted(pairs, wanted):
+        return _by_qr(operator, pairs, known, is_complete=True)
     while known < wanted.among(pairs.values):
         left = side - known
         by_qr = (
