@@ -127,21 +127,16 @@ class Searcher:
 
     def _row_bytes(self, queries: Source, k: int) -> int:
         """The working memory of one query, which bounds a block of them."""
-        array = queries.array
-        is_viewed = (
-            isinstance(array, np.ndarray)
-            and array.flags.c_contiguous
-            and queries.shape[1] == self.points.shape[1]
+        array, width = queries.array, self.points.shape[1]
+        is_viewed = isinstance(array, np.ndarray) and array.flags.c_contiguous
+        copied = (
+            queries.shape[1]
+            if is_sparse(array)
+            else 0
+            if is_viewed and queries.shape[1] == width
+            else width
         )
-        return (
-            32 * k
-            + 32
-            + (
-                0
-                if is_viewed
-                else 8 * (queries.shape[1] if is_sparse(array) else self.points.shape[1])
-            )
-        )
+        return 32 * k + 32 + 8 * copied
 
     def map(
         self,
@@ -186,13 +181,10 @@ class Searcher:
         source, extra = queries or self.points, int(queries is None)
         if isinstance(source, Cluster):
             both = self.map(source, k + extra, _side_by_side, 2 * (k + extra), np.float64)
-            both = (
-                Cluster(both).map_lazily(
+            if extra:
+                both = Cluster(both).map_lazily(
                     lambda chunk, top, lazily: lazily(_drop_own)(chunk, top), 2 * k, np.float64
                 )
-                if extra
-                else both
-            )
             return both[:, :k].astype(dtype), both[:, k:].astype(np.int64)
         count, top, parts = source.shape[0], 0, []
         size = count * k * (8 + np.dtype(dtype).itemsize)

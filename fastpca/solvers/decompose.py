@@ -114,9 +114,8 @@ class _Decomposition:
 
     def _from_gram_matrix(self, wanted: Wanted, precision: Precision) -> Pairs:
         gram.require_room(self.problem.side, full=False)
-        matrix, grid, noise = (self._row_matrix if self.turned else self._covariance_matrix)(
-            precision
-        )
+        form = self._row_matrix if self.turned else self._covariance_matrix
+        matrix, grid, noise = form(precision)
         if grid is None:
             pairs: Pairs | None = gram.eigenpairs(
                 matrix, gram.with_spares(wanted, len(matrix)), noise / self.tolerance
@@ -126,10 +125,8 @@ class _Decomposition:
         if pairs is None:
             del matrix
             return self._from_gram_matrix(wanted, Precision.DOUBLE)
-        self.is_complete = grid is None and len(pairs.values) in (
-            len(matrix),
-            self.live if not self.turned else 0,
-        )
+        varying = len(matrix) if self.turned else self.live
+        self.is_complete = grid is None and len(pairs.values) >= varying
         route = ("gram" if self.turned else "covariance") + pairs.route
         return Pairs(pairs.values, pairs.vectors, route, noise)
 

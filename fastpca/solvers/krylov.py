@@ -121,15 +121,16 @@ def krylov(
     locked = np.empty((0, side)) if locked is None else locked
     room = (side - len(locked)) // block * block - block
     count = wanted.rank if wanted.energy == np.inf else min(wanted.rank, BLOCK)
-    capacity = min(room, max(4 * wanted.rank + 4 * block, 640) if count == wanted.rank else 2048)
+    capacity = min(room, max(4 * wanted.rank + 4 * block, 448) if count == wanted.rank else 2048)
     if capacity < count + block:
         return None
     basis = _Basis(locked, block, capacity, wanted.seed)
-    each_step, allowed = step_cost * block / BLOCK, budget
+    each_step, allowed, is_young = step_cost * block / BLOCK, budget, True
     # A check costs an eigendecomposition. It is made when the basis is likely to be large enough,
     # or else when it is cheap beside the steps since the last one.
     due, unchecked = 1.05 * expected_basis(count, wanted.tolerance), 0.0
-    while budget > 0:
+    overdraft = 0.0  # a flat spectrum's pairs converge late but together, so the first earn credit
+    while budget + overdraft > 0:
         if not basis.advance(product):
             return None
         size = basis.size - basis.locked
@@ -156,12 +157,11 @@ def krylov(
                 )
             noise = basis.noise(values, weights) if rounds else 0.0
             return Pairs(values, basis.vectors(weights), "krylov", noise)
-        if (
-            size >= expected_basis(count, wanted.tolerance)
-            and 2 * unfinished > count
-            and budget < allowed * 2 / 3
-        ):
-            return None  # so flat a spectrum takes three times the usual steps, or more
+        overdraft = allowed if unfinished < count <= size else 0.0
+        if is_young and size >= expected_basis(count, wanted.tolerance):
+            if 2 * unfinished > count and budget < allowed * 2 / 3:
+                return None  # so flat a spectrum takes three times the usual steps, or more
+            is_young = False
         if is_full:
             keep = count + max(block, count // 2)
             if keep + 2 * block > capacity:

@@ -109,7 +109,7 @@ def choose(problem: Problem) -> Plan:
         if problem.stored is not None:
             dense = min(
                 dense + 2 * rows * side,
-                problem.stored * (80 + 8 * problem.stored / rows) + 20 * side * side,
+                problem.stored * (80 + 8 * problem.stored / rows) + 30 * side * side,
             )
         return dense + 3 * side * side
 
@@ -129,4 +129,6 @@ def choose(problem: Problem) -> Plan:
         return Plan(True, precision, math.inf)
     iterative = krylov_cost(side, count, tolerance, step_cost(problem, step_precision(problem)))
     # A flat spectrum takes more steps than the model says, so a near tie goes to the Gram matrix.
-    return Plan(iterative < 0.7 * direct, precision, direct)
+    # A spectrum that slows the iteration on the data would slow it on the Gram matrix too.
+    slowed = min(lapack_cost(side, count), 4 * solve) - solve
+    return Plan(iterative < 0.7 * direct, precision, direct + slowed)

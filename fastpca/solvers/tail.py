@@ -26,9 +26,9 @@ def resolved_count(values: Any, noise: Any, tolerance: float) -> int:
 
 
 def _by_qr(operator: Operator, pairs: Pairs, known: int, is_complete: bool) -> Pairs:
-    gram.require_room(operator.side, full=True)
     rest = pairs.vectors[known:]
     if not is_complete:
+        gram.require_room(operator.side, full=True)
         rest = np.linalg.qr(pairs.vectors[:known].T, mode="complete")[0][:, known:].T
     _, singular, rotation = np.linalg.svd(operator.r_factor(rest), full_matrices=False)
     values = np.concatenate([pairs.values[:known], singular**2])
@@ -60,8 +60,7 @@ def resolve(
     route, largest = pairs.route, pairs.values[0]
     # The known vectors are slightly off, which lets this much of their values into the rest.
     leak = (pairs.noise / pairs.values[known - 1]) * pairs.noise if known else 0.0
-    if _holds_the_wanted(pairs, wanted):
-        return _by_qr(operator, pairs, known, is_complete=True)
+    is_near = _holds_the_wanted(pairs, wanted)
     while known < wanted.among(pairs.values):
         left = side - known
         by_qr = (
@@ -71,17 +70,16 @@ def resolve(
             rank=wanted.rank - known, energy=wanted.energy - pairs.values[:known].sum()
         )
         found = None
-        if routes.krylov_cost(left, rest.rank, rest.tolerance, step_cost) < by_qr:
+        if not is_near and routes.krylov_cost(left, rest.rank, rest.tolerance, step_cost) < by_qr:
             # One more product clears the known vectors of the directions that are now sought.
             locked = pairs.vectors[:known]
             locked = orthonormalise(operator.normal_product(locked))[0] if known else locked
-            budget = by_qr if math.isfinite(by_qr) else 1000 * step_cost
-            limits: dict[str, Any] = {"step_cost": step_cost, "budget": budget, "locked": locked}
+            limits: dict[str, Any] = {"step_cost": step_cost, "budget": by_qr, "locked": locked}
             found = krylov(
                 operator.normal_product, side, rest, floor=_NEGLIGIBLE * largest, **limits
             )
         if found is None:
-            pairs, route = _by_qr(operator, pairs, known, is_complete), "qr"
+            pairs, route = _by_qr(operator, pairs, known, is_complete or is_near), "qr"
             break
         values = np.concatenate([pairs.values[:known], found.values])
         pairs, is_complete = Pairs(values, np.vstack([locked, found.vectors]), route), False
