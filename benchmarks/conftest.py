@@ -57,7 +57,8 @@ def compare(benchmark, small):
 
 def pytest_terminal_summary(terminalreporter, config):
     sections = report.sections(ROWS, FACTS)
-    for text in sections.values():
+    for name, text in sections.items():
+        terminalreporter.section(name)
         terminalreporter.write_line(text)
     if config.getoption("--publish") and not config.getoption("--small"):
         report.publish(sections, ROWS)

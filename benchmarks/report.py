@@ -64,8 +64,7 @@ def sections(rows, facts):
         own = [row for row in rows if row.group == group and row.rival]
         ratios = [row.ratio() for row in own]
         head = (
-            f"{group.capitalize()}: geometric mean **{statistics.geometric_mean(ratios):.2f}**, "
-            f"least {min(ratios):.2f}."
+            f"Geometric mean **{statistics.geometric_mean(ratios):.2f}**, least {min(ratios):.2f}."
         )
         table = [
             (

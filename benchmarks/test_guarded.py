@@ -6,7 +6,6 @@ They use the public API alone, so that they run on any revision.
 import contextlib
 import functools
 import io
-import itertools
 import time
 
 import numpy as np
@@ -93,7 +92,7 @@ def timed(benchmark, small):
         call()
         start = time.perf_counter()
         assert call() is not None
-        loops, rounds = measure.repetitions(time.perf_counter() - start, 0.3)
+        loops, rounds = measure.repetitions(time.perf_counter() - start, 0.15)
         if not small:
             benchmark.extra_info["bytes"] = measure.peak_bytes(call)
             benchmark.pedantic(call, iterations=loops, rounds=rounds)
@@ -139,21 +138,12 @@ def test_command(line, timed, tmp_path, monkeypatch):
     timed(run)
 
 
-@pytest.mark.parametrize("cache", ["warm", "cold"])
-def test_start_up(cache, benchmark, tmp_path):
+@pytest.mark.parametrize("is_warm", [True, False], ids=["warm", "cold"])
+def test_start_up(is_warm, benchmark, tmp_path):
     np.save(data := tmp_path / "X.npy", BYTES[:2000])
-    folders = (
-        (tmp_path / str(turn) for turn in itertools.count())
-        if cache == "cold"
-        else itertools.repeat(tmp_path)
-    )
-    warm_ups = int(cache == "warm")
-    benchmark.pedantic(
-        lambda: processes.process_seconds(processes.OUR_START, data, next(folders)),
-        rounds=1 + 2 * warm_ups,
-        warmup_rounds=warm_ups,
-    )
-    assert any(tmp_path.rglob("fastpca-*"))
+    arguments = processes.OUR_START, data, "" if is_warm else tmp_path
+    benchmark.pedantic(processes.process_seconds, arguments, rounds=1 + 2 * is_warm)
+    assert any(tmp_path.glob("fastpca-*")) != is_warm
 
 
 def test_every_kernel_is_covered(small):

@@ -190,7 +190,7 @@ def admit(goal: Goal, pending: Pending, query: int, point: int, low: float, high
     """Add a candidate with bounds on its squared distance. Returns whether `settle` is due."""
     at = query * pending.capacity + pending.counts[query]
     pending.points[at], pending.bounds[2 * at], pending.bounds[2 * at + 1] = point, low, high
-    pending.counts[query] += low <= pending.reaches[query]
+    pending.counts[query] += 1
     ceilings = pending.ceilings[query * goal.tracked :]
     if goal.tracked and (goal.tracked <= 2 * LANES or high < ceilings[goal.k - 1]):
         earlier = splat(Line, -math.inf)

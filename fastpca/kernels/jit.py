@@ -45,6 +45,7 @@ class Kernel:
         module = function.__module__.rpartition(".")[2]
         self.name = "_".join([module, function.__name__, *map(str, variant)])
         self._compiled: dict[bool, Any] = {}
+        self._address = 0
         self._dispatchers: list[Any] = []  # their finalisers would unload the code
 
     @property
@@ -72,11 +73,13 @@ class Kernel:
         cache.save(name, compiled)
         return compiled
 
-    @functools.cached_property
+    @property
     def address(self) -> int:
         """What `call` takes."""
-        compiled = self.load(for_python=False)
-        return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+        if not self._address:
+            compiled = self.load(for_python=False)
+            self._address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+        return self._address
 
     def __call__(self, *arguments: Any) -> int:
         return int(self.load().entry_point(*arguments))

@@ -81,6 +81,10 @@ def quantise(kind: Kind) -> Callable[..., int]:
         Each row gets the finest scale that its largest coordinate and its length allow.
         """
         split, group = pitch - pitch % _LONG, 16 if pitch <= 256 else 1
+        # In a short row the largest coordinate bounds the length well enough, with no root.
+        crude = math.sqrt(pitch) / _LONGEST_CODE
+        by_length = crude > per_code and pitch > 16
+        per_peak = per_code if by_length else max(per_code, crude)
         for top in range(0, count, group):  # two loops, so that short rows overlap in the pipeline
             for i in range(top, min(top + group, count)):
                 row, own = rows[chosen[i] * pitch :], facts[i * FACTS :]
@@ -88,8 +92,8 @@ def quantise(kind: Kind) -> Callable[..., int]:
                 if split < pitch:
                     rest = extent(row, centre, split, pitch)
                     peak, squares = max(peak, rest[0]), squares + rest[1]
-                scale = max(peak * per_code, least_scale)
-                if depth < 4 or pitch > 60_000:
+                scale = max(peak * per_peak, least_scale)
+                if by_length:
                     scale = max(scale, math.sqrt(squares) * (1 / _LONGEST_CODE))
                 own[SQUARES], own[SCALE], own[GAIN] = squares, scale, 1 / scale
             for i in range(top, min(top + group, count)):

@@ -160,6 +160,8 @@ def scan_codes(kind: Kind) -> Callable[..., int]:
                         j, lanes = trailing_zeros(lanes), lanes & lanes - 1
                         height, unit = heights[j] * (2 * radius * radius), terms[UNIT] * scales[j]
                         low = terms[BASE] + height - unit * own[j]
+                        if low > pending.reaches[query]:  # which earlier lanes have tightened
+                            continue
                         high = low + unit * terms[SLACK] + height * 2.0**-18 + terms[MARGIN]
                         if admit(goal, pending, query, members[top + j], low, high):
                             call(

@@ -35,6 +35,8 @@ def block_size(queries: int, points: Rows, goal: Goal, threads: int) -> int:
     each = 10 * points.pitch + 8 * goal.tracked + 20 * _capacity(goal)
     most = min(_BLOCK_QUERIES, max(1, min(_BLOCK_BYTES, _ALL_BLOCKS_BYTES // threads) // each))
     blocks = round_up(-(-queries // most), threads)
+    if threads > 1 and queries < 16 * GROUP * threads:  # in so short a job, some thread starts late
+        blocks *= 3
     return min(most, round_up(-(-queries // blocks), GROUP))
 
 

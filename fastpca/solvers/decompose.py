@@ -48,7 +48,7 @@ class _Decomposition:
         if not self.iterate or 2 * self.problem.rank > self.problem.side:
             gram.require_room(self.problem.side, full=2 * self.problem.rank > self.problem.side)
         size = 8.0 * columns * self.problem.rank * (3 if self.turned else 6)
-        require_memory(size, f"Finding {self.problem.rank:,} components", "Ask for fewer.")
+        require_memory(size, "Finding that many components", "Ask for fewer.")
         with_matrix = not (self.iterate or self.turned or request.rank == 0)
         self._survey(self.plan.precision if with_matrix else None)
 
@@ -117,9 +117,7 @@ class _Decomposition:
         form = self._row_matrix if self.turned else self._covariance_matrix
         matrix, grid, noise = form(precision)
         if grid is None:
-            pairs: Pairs | None = gram.eigenpairs(
-                matrix, gram.with_spares(wanted, len(matrix)), noise / self.tolerance
-            )
+            pairs: Pairs | None = gram.unrounded(matrix, wanted, noise)
         else:
             pairs = gram.certified(matrix, grid, self.operator, wanted, noise / self.tolerance)
         if pairs is None:

@@ -27,6 +27,8 @@ def noise(trace: float, exact: bool = False) -> float:
 
 
 def require_room(side: int, full: bool) -> None:
+    if side < 1000:
+        return
     advice = "Ask for fewer components, as a count." if full else "Use fewer features or rows."
     require_memory(routes.direct_bytes(side, full), f"Decomposing {side:,} dimensions", advice)
 
@@ -34,7 +36,7 @@ def require_room(side: int, full: bool) -> None:
 def _by_lapack(matrix: NDArray[Any], count: int) -> Pairs:
     """Leaves out constant columns, whose eigenvalues are known to be exactly zero."""
     live, side = matrix.diagonal() > 0, len(matrix)
-    if not live.all():
+    if np.count_nonzero(live) < side:
         inner = _by_lapack(matrix[live][:, live], count)
         vectors = np.zeros((len(inner.values), side))
         vectors[:, live] = inner.vectors
@@ -78,9 +80,18 @@ def eigenpairs(matrix: NDArray[Any], wanted: Wanted, floor: float, iterate: bool
     return _by_lapack(matrix, wanted.rank)
 
 
-def with_spares(wanted: Wanted, side: int) -> Wanted:
+def _with_spares(wanted: Wanted, side: int) -> Wanted:
     """A few more pairs show the gap below the wanted ones, on which second-order bounds rest."""
     return wanted._replace(rank=min(side, wanted.rank + _SPARE_VECTORS))
+
+
+def unrounded(matrix: NDArray[Any], wanted: Wanted, noise: float) -> Pairs:
+    """Eigenpairs of a float64 matrix, with spares if the last is too small to stand as it is."""
+    floor = noise / wanted.tolerance
+    pairs = eigenpairs(matrix, wanted, floor)
+    if len(pairs.values) == wanted.rank < len(matrix) and 1e4 * noise < pairs.values[-1] < floor:
+        return eigenpairs(matrix, _with_spares(wanted, len(matrix)), floor, bool(pairs.route))
+    return pairs
 
 
 def _rounding_error(pairs: Pairs, count: int, grid: NDArray[Any], rows: int) -> Any:
@@ -110,14 +121,14 @@ def certified(
     """
     (rows, side), tolerance = operator.source.shape, wanted.tolerance
     loose = max(tolerance, 1e-5)
-    pairs = eigenpairs(matrix, with_spares(wanted, side)._replace(tolerance=loose), floor)
+    pairs = eigenpairs(matrix, _with_spares(wanted, side)._replace(tolerance=loose), floor)
     count, iterate = wanted.among(pairs.values), bool(pairs.route)
     if count > len(pairs.values):
         return None
     errors = _rounding_error(pairs, count, grid, rows)
     if loose == tolerance and (errors <= 0.9 * tolerance * pairs.values[:count]).all():
         return pairs
-    spanning = with_spares(Wanted(count, tolerance, seed=wanted.seed), side)
+    spanning = _with_spares(Wanted(count, tolerance, seed=wanted.seed), side)
     if len(pairs.values) < spanning.rank:
         pairs = eigenpairs(matrix, spanning._replace(tolerance=loose), floor, iterate)
     for _ in range(_MOST_REPAIRS):

@@ -22,7 +22,7 @@ class Operator(NamedTuple):
         return self.source.shape[1]
 
     def scatter(self, precision: Precision | None) -> Scatter:
-        with np.errstate(over="ignore", invalid="ignore"):
+        with np.errstate(all="ignore"):
             moments: Scatter = self.source.fold(
                 arithmetic.scatter, Scatter.merge, self.affine, precision
             )

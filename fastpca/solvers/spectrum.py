@@ -1,5 +1,6 @@
 """The one result of every route, and all that is derived from it."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,7 +43,11 @@ class Spectrum(NamedTuple):
     def noise_variance(self) -> float:
         """The mean variance of the components left out."""
         left_out = self.full_rank - len(self.singular_values)
-        share = max(0.0, 1 - float(self.ratios.sum())) if left_out else 0.0
+        share = (
+            1 - (math.hypot(*self.singular_values.tolist()) / (self.norm or math.inf)) ** 2
+            if left_out
+            else 0.0
+        )
         return share * self.norm * (self.norm / self.freedom) / left_out if share > 1e-15 else 0.0
 
     def is_null(self, dtype: np.dtype) -> NDArray[np.bool_]:
