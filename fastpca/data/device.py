@@ -37,7 +37,7 @@ def scatter(block: Any, affine: Affine, precision: Precision | None) -> Scatter:
     values -= offset
     if roots is not None:
         values *= beside(roots, block)[:, None]
-    matrix = None if precision is None else to_host(values.T @ values)
+    matrix = None if precision is None else to_host(values.T @ values).copy()
     squares = (
         to_host(xp.sum(values * values, axis=0)) if matrix is None else matrix.diagonal().copy()
     )

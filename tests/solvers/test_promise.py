@@ -139,13 +139,13 @@ def test_a_share_of_the_variance(plan, share):
 
 
 def test_a_looser_tolerance_takes_fewer_passes(monkeypatch):
-    X, passes, product = gaussian(1500, 900), [], gram.Operator.normal_product
+    X, passes, product = decaying(1500, 900), [], gram.Operator.normal_product
     monkeypatch.setattr(
         gram.Operator, "normal_product", lambda *given: passes.append(1) or product(*given)
     )
-    loose = fastpca.randomized_svd(X, 3, tol=1e-2)[1]
+    loose = fastpca.randomized_svd(X, 30, tol=1e-2)[1]
     few = len(passes)
-    np.testing.assert_allclose(loose**2, fastpca.randomized_svd(X, 3)[1] ** 2, rtol=1e-2)
+    np.testing.assert_allclose(loose**2, fastpca.randomized_svd(X, 30)[1] ** 2, rtol=1e-2)
     assert 0 < few < len(passes) - few
 
 
