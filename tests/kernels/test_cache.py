@@ -15,7 +15,7 @@ import numpy, fastpca
 from fastpca.kernels.jit import Kernel
 compiled, original = [], Kernel._compile
 Kernel._compile = lambda *arguments: compiled.append(1) or original(*arguments)
-print(fastpca.center(numpy.arange(20000.0)[:, None])[1][0], bool(compiled))
+print(fastpca.center(numpy.arange(50000.0)[:, None])[1][0], bool(compiled))
 """
 
 
@@ -29,7 +29,6 @@ def start(tmp_path):
     )
     environment = {key: value for key, value in os.environ.items() if key != "NUMBA_CACHE_DIR"}
     environment |= {
-        "PYTHONPATH": str(tmp_path),
         "HOME": str(tmp_path / "home"),
         "XDG_CACHE_HOME": str(tmp_path / "home" / "cache"),
     }
@@ -47,27 +46,27 @@ def printed(process):
 
 
 def test_eight_processes_on_an_empty_cache_all_succeed_and_fill_it(start):
-    assert [printed(process)[0] for process in [start() for _ in range(8)]] == ["9999.5"] * 8
-    assert printed(start()) == ["9999.5", "False"]
+    assert [printed(process)[0] for process in [start() for _ in range(8)]] == ["24999.5"] * 8
+    assert printed(start()) == ["24999.5", "False"]
 
 
 def test_an_edit_to_any_kernel_file_or_a_cut_entry_compiles_anew(start, tmp_path):
-    assert printed(start()) == ["9999.5", "True"]
+    assert printed(start()) == ["24999.5", "True"]
     for entry in tmp_path.glob("fastpca/kernels/__pycache__/fastpca-*/*"):
         entry.write_bytes(entry.read_bytes()[:100])
-    assert printed(start()) == ["9999.5", "True"]
+    assert printed(start()) == ["24999.5", "True"]
     vector = tmp_path / "fastpca" / "kernels" / "vector.py"
     vector.write_text(vector.read_text().replace('"fmul", "mul"', '"fadd", "mul"'))
     mean, compiled = printed(start())
     assert compiled == "True"
-    assert mean != "9999.5"
+    assert mean != "24999.5"
 
 
 def test_no_writable_folder(start, tmp_path):
     # Files in the folders' places stop even root, whom permissions would not.
     (tmp_path / "home").touch()
     (tmp_path / "fastpca" / "kernels" / "__pycache__").touch()
-    assert printed(start()) == printed(start()) == ["9999.5", "True"]
+    assert printed(start()) == printed(start()) == ["24999.5", "True"]
 
 
 def test_the_catalogue_names_every_kernel():
