@@ -46,7 +46,7 @@ def time_peer(job, name, seconds):
         taken, result = best_time(job.calls[name], seconds / 2)
     except LinAlgError:  # PROPACK gives up on some spectra
         return Timing(math.inf, math.inf)
-    if taken < 0.4 and not name.startswith(OURS):
+    if taken < 1 and not name.startswith(OURS):
         with threadpool_limits(1, "blas"):
             taken = min(taken, best_time(job.calls[name], seconds / 4)[0])
     return Timing(taken, job.error(result))
