@@ -46,7 +46,7 @@ def test_start_up(name, shape, small, facts, tmp_path):
 def test_search_memory(kind, columns, k, size, small, facts):
     X = getattr(datasets, kind)(size(100_000 if columns > 3 else 1_000_000), columns)
     model = fastpca.NearestNeighbors(k).fit(X)
-    each, allowed = model._searcher.index().nbytes / len(X), 2 * columns + 32
+    each, allowed = model._searcher.held.index().nbytes / len(X), 2 * columns + 32
     beyond = measure.peak_bytes(lambda: model.kneighbors(X)) - len(X) * k * (
         12 + 4 * (X.dtype != "f4")
     )

@@ -5,6 +5,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 from scipy.io import loadmat
 
+from tests.holders import hold  # noqa: F401
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -28,7 +30,7 @@ def shared_data():
 @pytest.fixture(autouse=True)
 def _search_on_kernels(monkeypatch):
     """Whether a tiny search uses NumPy depends on what ran before it; tests should not."""
-    monkeypatch.setattr("fastpca.search.searcher._ColdStart.cells_left", 0)
+    monkeypatch.setattr("fastpca.search.block._ColdStart.cells_left", 0)
 
 
 @pytest.fixture(scope="session")

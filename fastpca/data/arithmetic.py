@@ -4,6 +4,7 @@ A step's first two arguments are the block and its `Affine`. Small results come 
 float64; results with a row for each of the block's stay on its device.
 """
 
+import functools
 import math
 from typing import Any
 
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from fastpca.data import dense, dense_scatter, device, sparse
 from fastpca.data.affine import IDENTITY, Affine
-from fastpca.data.containers import cast, is_sparse, namespace, to_host
+from fastpca.data.containers import is_sparse, namespace, to_host
 from fastpca.data.finite import check_finite
 from fastpca.data.scatter import Precision, Scatter
 
@@ -67,17 +68,21 @@ def project(
         if not thin.size:
             return np.empty((block.shape[0], 0), dtype)
         return np.ascontiguousarray(sparse.project(block, affine, thin, offset), dtype)
-    if not (
-        isinstance(block, np.ndarray) and (block.dtype.kind != "f" or np.isfinite(block).all())
-    ):
+    if isinstance(block, np.ndarray):
+        if block.dtype.kind == "f" and not np.isfinite(block).all():
+            check_finite(block)
+        return device.project(block, affine, thin, offset, dtype)
+    result = device.project(block, affine, thin, offset, dtype)
+    xp = namespace(result)
+    if block.shape[1] and not (thin.size and xp.all(xp.isfinite(result))):  # the smaller to read
         check_finite(block)
-    return cast(device.project(block, affine, thin, offset), dtype)
+    return result
 
 
 def materialise(block: Any, affine: Affine, *, dtype: Any, out: Any = None) -> Any:
     """Z itself, for a block already known to be finite."""
     if not _suits_kernels(block):
-        return cast(device.adjusted(block.toarray() if is_sparse(block) else block, affine), dtype)
+        return device.materialise(block.toarray() if is_sparse(block) else block, affine, dtype)
     out = np.empty(block.shape, dtype) if out is None else out
     dense.materialise(block, affine, out)
     return out
@@ -99,10 +104,8 @@ def _scores(block: Any, affine: Affine, basis: NDArray[Any]) -> Any:
 
 def score_moments(block: Any, affine: Affine, basis: NDArray[Any]) -> Scatter:
     """The means and sums of squares of the columns of ``Z @ basis``."""
-    first, *others = (scatter(part, IDENTITY, None) for part in _scores(block, affine, basis))
-    for other in others:
-        first = first.merge(other)
-    return first
+    parts = (scatter(part, IDENTITY, None) for part in _scores(block, affine, basis))
+    return functools.reduce(Scatter.merge, parts)
 
 
 def merge_factors(*factors: NDArray[Any]) -> NDArray[np.float64]:
@@ -125,8 +128,4 @@ def _triangular_factor(scores: Any) -> NDArray[np.float64]:
 
 def r_factor(block: Any, affine: Affine, basis: NDArray[Any]) -> NDArray[np.float64]:
     """The R of a QR factorisation of ``Z @ basis``."""
-    factor = None
-    for part in map(_triangular_factor, _scores(block, affine, basis)):
-        factor = part if factor is None else merge_factors(factor, part)
-    assert factor is not None
-    return factor
+    return functools.reduce(merge_factors, map(_triangular_factor, _scores(block, affine, basis)))

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+_NAMESPACES: dict[type, Any] = {}
+
 
 def is_sparse(array: Any) -> bool:
     module = sys.modules.get("scipy.sparse")
@@ -29,12 +31,14 @@ def is_foreign(array: Any) -> bool:
 def namespace(array: Any) -> Any:
     if isinstance(array, np.ndarray):
         return np
+    if type(array) in _NAMESPACES:
+        return _NAMESPACES[type(array)]
     try:
         from array_api_compat import array_namespace
     except ImportError as error:
         kind = type(array).__module__.partition(".")[0]
         raise ImportError(f"{kind} arrays need fastpca's 'array-api' extra.") from error
-    return array_namespace(array)
+    return _NAMESPACES.setdefault(type(array), array_namespace(array))
 
 
 def is_on_host(array: Any) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastpca.data.containers import is_sparse, namespace, to_host
 
-_CELLS_AT_A_TIME = 1 << 22
+_CELLS_AT_A_TIME, _DEVICE_CELLS_AT_A_TIME = 1 << 22, 1 << 26
 
 
 class NonFiniteError(ValueError):
@@ -33,7 +33,7 @@ def check_finite(block: Any) -> None:
             raise NonFiniteError(cells.data[first], int(cells.row[first]), int(cells.col[first]))
         return
     xp, (rows, columns) = namespace(block), block.shape
-    step = max(1, _CELLS_AT_A_TIME // columns)
+    step = max(1, (_CELLS_AT_A_TIME if xp is np else _DEVICE_CELLS_AT_A_TIME) // columns)
     for top in range(0, rows, step):
         part = block[top : min(top + step, rows), :]
         if not xp.all(xp.isfinite(part)):

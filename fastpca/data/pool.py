@@ -22,7 +22,7 @@ from threadpoolctl import ThreadpoolController
 from fastpca.data.memory import read_cgroup
 
 # Work is counted in nanoseconds of one core, roughly.
-_WORTH_A_THREAD = 100_000
+_THREAD_START = 20_000  # threads start one after another, so they pay up to the root of the work
 _NOTICEABLE_WAIT = 50_000_000
 _SIGNAL_SECONDS = 0.1
 
@@ -51,11 +51,11 @@ def usable_cores() -> int:
 
 def thread_count(work: float = math.inf) -> int:
     """How many threads to give a job, under the current `Threads`."""
-    if work < 2 * _WORTH_A_THREAD:
+    if work < 4 * _THREAD_START:
         return 1
     n_jobs = _requested.get() or -1
     count = n_jobs if n_jobs > 0 else max(1, usable_cores() + 1 + n_jobs)
-    return int(min(count, work / _WORTH_A_THREAD))
+    return int(min(count, math.sqrt(work / _THREAD_START)))
 
 
 class Threads:

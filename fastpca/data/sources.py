@@ -18,7 +18,7 @@ Step = Callable[..., Any]
 
 _VIEWED_BYTES = 512 << 20  # a block that costs no memory is only as small as a progress bar needs
 _COPIED_BYTES = 32 << 20
-_DEVICE_CELLS = 1 << 25
+_DEVICE_BYTES = 1 << 30
 _SPARSE_ROWS = 1 << 18
 
 
@@ -111,7 +111,7 @@ class Sliced:
         if is_sparse(array):
             return min(most, _SPARSE_ROWS if array.format == "csr" else rows)
         if is_foreign(array):
-            return max(1, min(most, _DEVICE_CELLS // (columns or 1)))
+            return max(1, _DEVICE_BYTES // result_bytes) if result_bytes else rows
         wanted = max(1, min(most, _COPIED_BYTES // (columns * size)))
         stored = (getattr(array, "chunks", None) or (1,))[0]  # each is decoded whole
         return wanted if stored > 4 * wanted else max(1, wanted // stored) * stored

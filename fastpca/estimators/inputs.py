@@ -117,6 +117,11 @@ def as_input(value: Any, name: str = "X", *, least_columns: int = 1) -> Input:
         if containers.is_on_host(value):
             is_brain_float = "bfloat16" in str(value.dtype)  # which NumPy lacks
             value = to_host(containers.cast(value, np.float32) if is_brain_float else value)
+        elif containers.numpy_dtype(containers.cast(like, np.float64)) != np.float64:
+            raise TypeError(
+                f"{name}'s device gives no float64, which exact results need. In JAX, turn on "
+                "jax_enable_x64; otherwise move the array to the CPU."
+            )
     elif isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         raise ValueError(
             f"{name} has masked values, first at {np.argwhere(value.mask)[0].tolist()}."

@@ -12,7 +12,8 @@ from fastpca.estimators.pca import as_rank
 from fastpca.estimators.protocol import Transformer
 from fastpca.estimators.supervised import Voting
 from fastpca.search.metrics import parse_metric
-from fastpca.search.searcher import Finish, Searcher
+from fastpca.search.neighbours import Finish
+from fastpca.search.searcher import Searcher
 from fastpca.search.voting import check_weights
 from fastpca.solvers.decompose import decompose
 from fastpca.solvers.discriminant import class_means

@@ -11,8 +11,7 @@ from fastpca.estimators import targets
 from fastpca.estimators.inputs import Input, as_input
 from fastpca.estimators.neighbors import Neighbors
 from fastpca.estimators.protocol import Estimator
-from fastpca.search.neighbours import Nearest
-from fastpca.search.searcher import Finish
+from fastpca.search.neighbours import Finish, Nearest
 from fastpca.search.voting import Average, Ballot, check_weights
 
 

@@ -9,7 +9,7 @@ from fastpca.kernels import gram, narrow, products, sparse, tree
 from fastpca.kernels.collect import settle
 from fastpca.kernels.cpu import TARGET
 from fastpca.kernels.descend import descend
-from fastpca.kernels.distance import measure
+from fastpca.kernels.distance import ABREAST, TURNED, measure
 from fastpca.kernels.dot import FLOAT32, FLOAT64, INT8, INT16
 from fastpca.kernels.encode import encode
 from fastpca.kernels.jit import Kernel
@@ -18,6 +18,7 @@ from fastpca.kernels.pack import pack
 from fastpca.kernels.quantise import quantise
 from fastpca.kernels.rows import gather
 from fastpca.kernels.scan import scan_codes, scan_directly
+from fastpca.kernels.sweep import sweep
 from fastpca.kernels.vote import vote
 
 _METRICS = "euclidean", "sqeuclidean", "cosine", "manhattan", "chebyshev", "minkowski"
@@ -40,9 +41,11 @@ def kernels(dtypes: Iterable[np.dtype]) -> list[tuple[Kernel, bool]]:
     ]
     routines += [*map(multiply, (*floats, *integers)), *map(narrow.narrow_exactly, integers)]
     routines += [pack(*variant) for variant in product(types, floats, either)]
-    routines += [gather(*variant) for variant in product(types, either)] + [*map(measure, _METRICS)]
+    routines += [gather(*variant) for variant in product(types, either, either)]
+    routines += map(measure, _METRICS)
     loops = [gram.sum_parts, gram.pack_blocks, gram.multiply_patches, gram.complete, vote]
     loops += [tree.grow, tree.route, tree.group, tree.rank_cells, tree.enclose, encode, descend]
+    loops += [sweep(*variant) for variant in product(_METRICS, (TURNED, ABREAST))]
     for family in (products.project, products.normal_product, products.copy_out):
         loops += map(family, floats)
     for variant in product(types, map(np.dtype, (np.int32, np.int64)), either):

@@ -2,7 +2,7 @@
 
 Each query has a reach: a squared Euclidean distance beyond which no point can be in its answer.
 Candidates wait with their bounds, since most fall out of reach before they need measuring. Those
-that remain are measured exactly and offered to a heap ordered by (distance, index).
+that remain are measured exactly and ranked by (distance, index).
 """
 
 import math
@@ -12,11 +12,11 @@ from numba import float64, int32
 
 from fastpca.kernels.distance import LANES, Line
 from fastpca.kernels.jit import Kernel, call, helper
+from fastpca.kernels.ranking import NOBODY, follows, replace_worst, sort
 from fastpca.kernels.rows import BATCH, Rows, fetch
 from fastpca.kernels.span import Float64s, Int32s, Int64s, local
 from fastpca.kernels.vector import load, maximum, minimum, shifted_in, splat, store
 
-NOBODY = 2**62  # the index of an unfilled place; it sorts after every point
 UNDERFLOW = 1e-290
 _ANTICIPATED_BYTES = 4096
 
@@ -63,26 +63,6 @@ def reach_of(goal: Goal, distance: float) -> float:
 
 
 @helper
-def _follows(distance: float, index: int, other_distance: float, other_index: int) -> bool:
-    return (distance > other_distance) | (distance == other_distance) & (index > other_index)
-
-
-@helper
-def _replace_worst(
-    distances: Float64s, indices: Int64s, size: int, distance: float, index: int
-) -> None:
-    at, child = 0, 1
-    while child < size:
-        other = min(child + 1, size - 1)
-        child += _follows(distances[other], indices[other], distances[child], indices[child])
-        if not _follows(distances[child], indices[child], distance, index):
-            break
-        distances[at], indices[at] = distances[child], indices[child]
-        at, child = child, 2 * child + 1
-    distances[at], indices[at] = distance, index
-
-
-@helper
 def begin(goal: Goal, answers: Answers, pending: Pending, query: int) -> None:
     origin = pending.origins[query]
     for at in range(answers.starts[origin], answers.starts[origin + 1]):
@@ -112,8 +92,8 @@ def offer(
     for i in range(count):
         point, distance = points[i], measured[i]
         while distance <= (distances[0] if goal.k else goal.radius):
-            if _follows(distances[0], indices[0], distance, point):
-                _replace_worst(distances, indices, size, distance, point)
+            if follows(distances[0], indices[0], distance, point):
+                replace_worst(distances, indices, size, distance, point)
             elif goal.k:
                 break
             answers.within[origin] += 1
@@ -176,12 +156,9 @@ def settle(
             call(rows.gather, rows, chosen, size, pending.batch)
             offer(goal, answers, pending, query, rows, next_copy, chosen, size)
     pending.counts[query], origin = 0, pending.origins[query]
-    start = answers.starts[origin]
-    distances, indices = answers.distances[start:], answers.indices[start:]
-    for size in range(answers.starts[origin + 1] - start - 1 if last else 0, 0, -1):
-        distance, index = distances[size], indices[size]
-        distances[size], indices[size] = distances[0], indices[0]
-        _replace_worst(distances, indices, size, distance, index)
+    if last:
+        start = answers.starts[origin]
+        sort(answers.distances[start:], answers.indices[start:], answers.starts[origin + 1] - start)
     return 0
 
 

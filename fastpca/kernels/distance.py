@@ -17,17 +17,21 @@ from fastpca.kernels.vector import (
     absolute,
     largest,
     load,
+    loading_apart,
     maximum,
     power,
+    reducing,
     splat,
     store,
-    total,
+    widening,
 )
 
 LANES = 8
 Line = Vector(float64, LANES)
 # Outside this range a sum of powers may have lost terms to underflow or overflow.
 SAFE_LOW, SAFE_HIGH = 1e-280, 1e300
+TURNED, ABREAST = LANES, 4  # rows that are measured at once, in the two layouts
+_PENDING_SUMS = 32 * LANES
 
 
 def summation_order(count: int, start: int = 0) -> list[int]:
@@ -40,29 +44,41 @@ def summation_order(count: int, start: int = 0) -> list[int]:
     return order
 
 
-def summing(term: Callable[..., Any]) -> Any:
-    """A helper that sums ``term(a, b, p)`` over two rows."""
-    lanewise = helper(term)
+def summing(term: Callable[..., Any], width: int, by_maximum: bool = False) -> Any:
+    """A helper that sums ``term(a, b, p)`` between the row a and each of `width` rows b, into a
+    lane for each. `TURNED` rows are stored column by column, and others `pitch` apart."""
+    lanewise, Sums, Runs = helper(term), Vector(float64, width), Vector(float64, LANES * width)
+    join = helper((lambda a, b: maximum(a, b)) if by_maximum else lambda a, b: a + b)
+    turned, step = width == TURNED, width if width == TURNED else 1
+    reduce = reducing(Sums, interleaved=turned, by_maximum=by_maximum)
+    widen = widening(Runs, interleaved=turned)
+    load_runs, load_column = (loading_apart(kind, 1 if turned else width) for kind in (Runs, Sums))
 
     @helper
-    def add_terms(a: Float64s, b: Float64s, order: Int64s, p: float) -> float:
-        pending, tail, height = local(float64, 64), local(float64, LANES), 0
-        for run in range(0, length(order), 3):
-            at, end, lanes = order[run], order[run + 1], splat(Line, 0)
-            while at + LANES <= end:
-                lanes += lanewise(load(Line, a, at), load(Line, b, at), p)
-                at += LANES
-            result = total(lanes)
-            if at < end:
-                store(lanewise(load(Line, a, at), load(Line, b, at), p), tail, 0)
-                for lane in range(end - at):
-                    result += tail[lane]
+    def add_terms(a: Float64s, b: Float64s, pitch: int, order: Int64s, p: float) -> Any:
+        pending, height, run = local(float64, _PENDING_SUMS), 0, 0
+        while True:
+            at, end, result = order[run], order[run + 1], splat(Sums, 0)
+            if at + LANES <= end:
+                lanes = splat(Runs, 0)
+                while at + LANES <= end:
+                    terms = lanewise(widen(load(Line, a, at)), load_runs(b, at * step, pitch), p)
+                    lanes, at = join(lanes, terms), at + LANES
+                result = reduce(lanes)
+            for column in range(at, at + LANES - 1):  # a constant count, so that this unrolls
+                if column >= end:
+                    break
+                own = splat(Sums, a[column])
+                result = join(result, lanewise(own, load_column(b, column * step, pitch), p))
+            if length(order) == 3:
+                return result
             for _ in range(order[run + 2]):
-                height -= 1
-                result += pending[height]
-            pending[height] = result
-            height += 1
-        return pending[0]
+                height -= width
+                result = join(result, load(Sums, pending, height))
+            store(result, pending, height)
+            height, run = height + width, run + 3
+            if run == length(order):
+                return result
 
     return add_terms
 
@@ -93,11 +109,43 @@ def largest_difference(a: Float64s, b: Float64s, columns: int) -> float:
     return largest(extreme)
 
 
+def rules(metric: str, width: int) -> tuple[Any, Any, Any]:
+    """A metric's helpers: its `summing`, the distance that a sum gives, and the largest sum that
+    can give no more than some distance."""
+    euclidean, minkowski, cosine = (metric == each for each in ("euclidean", "minkowski", "cosine"))
+    term = {"manhattan": _magnitude, "chebyshev": _magnitude, "minkowski": _power}.get(metric)
+
+    @helper
+    def finish(result: float, query: Float64s, row: Float64s, columns: int, p: float) -> float:
+        unit = 1.0
+        if (euclidean or minkowski) and not SAFE_LOW < result < SAFE_HIGH:
+            result = unit = largest_difference(query, row, columns)
+            if 0 < unit < math.inf:
+                result = 0.0
+                for j in range(columns):
+                    ratio = abs(query[j] - row[j]) / unit
+                    result += ratio * ratio if euclidean else ratio**p
+        if euclidean:
+            return math.sqrt(result) * unit
+        if minkowski:
+            return float(result ** (1 / p) * unit)
+        if cosine:
+            return result / 2 if query[columns] == row[columns] else 1.0
+        return result
+
+    @helper
+    def largest_sum(distance: float, p: float) -> float:
+        if not (euclidean or minkowski):
+            return 2 * distance + SAFE_LOW if cosine else distance
+        result = (distance * distance if euclidean else distance**p) * (1 + (1 + p) * 2.0**-30)
+        return result + SAFE_LOW if result < SAFE_HIGH else math.inf
+
+    return summing(term or _square, width, by_maximum=metric == "chebyshev"), finish, largest_sum
+
+
 @family
 def measure(metric: str) -> Callable[..., int]:
-    add_terms = summing({"manhattan": _magnitude, "minkowski": _power}.get(metric, _square))
-    euclidean, minkowski = metric == "euclidean", metric == "minkowski"
-    chebyshev, cosine = metric == "chebyshev", metric == "cosine"
+    add_terms, finish, _ = rules(metric, ABREAST)
 
     def measure(
         query: Float64s,
@@ -108,28 +156,13 @@ def measure(metric: str) -> Callable[..., int]:
         p: float,
         out: Float64s,
     ) -> int:
-        """The distance from `query` to each of `count` rows, as `rows.gather` prepares them."""
+        """The distance from `query` to each of `count` rows, as `rows.gather` prepares them.
+        `rows` and `out` have room for a multiple of ABREAST."""
         columns = order[length(order) - 2]
+        for i in range(0, count, ABREAST):
+            store(add_terms(query, rows[i * pitch :], pitch, order, p), out, i)
         for i in range(count):
-            row = rows[i * pitch :]
-            if chebyshev:
-                out[i] = largest_difference(query, row, columns)
-                continue
-            result, unit = add_terms(query, row, order, p), 1.0
-            if (euclidean or minkowski) and not SAFE_LOW < result < SAFE_HIGH:
-                result = unit = largest_difference(query, row, columns)
-                if 0 < unit < math.inf:
-                    result = 0.0
-                    for j in range(columns):
-                        ratio = abs(query[j] - row[j]) / unit
-                        result += ratio * ratio if euclidean else ratio**p
-            if euclidean:
-                result = math.sqrt(result) * unit
-            elif minkowski:
-                result = result ** (1 / p) * unit
-            elif cosine:
-                result = result / 2 if query[columns] == row[columns] else 1.0
-            out[i] = result
+            out[i] = finish(out[i], query, rows[i * pitch :], columns, p)
         return 0
 
     return measure

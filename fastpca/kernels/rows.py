@@ -6,21 +6,24 @@ from typing import NamedTuple
 
 import numba
 import numpy as np
+from numba import uint8
 
 from fastpca.kernels.distance import LANES, SAFE_HIGH, SAFE_LOW, Line, summing
 from fastpca.kernels.jit import family, helper
-from fastpca.kernels.span import Bytes, Float64s, Int32s, Int64s, prefetch
-from fastpca.kernels.vector import Vector, at_least, convert, load, load_first, store
+from fastpca.kernels.span import Bytes, Float64s, Int32s, Int64s, prefetch, view
+from fastpca.kernels.vector import Vector, at_least, convert, load, load_first, store, total
 
 BATCH = 32  # the most rows that are read at a time
 _ALL_LANES = (1 << LANES) - 1
 
 
 class Rows(NamedTuple):
-    """A matrix with contiguous rows, `stride` bytes apart, read into rows of `pitch` values."""
+    """A matrix whose rows are `stride` bytes apart, read into rows of `pitch` values. The rows
+    are contiguous, unless `column_stride` says how many cells apart the columns are."""
 
     data: Bytes
     stride: int
+    column_stride: int
     row_bytes: int
     columns: int
     pitch: int
@@ -29,7 +32,7 @@ class Rows(NamedTuple):
     gather: int  # the address of its member of the `gather` family
 
 
-_add_squares = summing(lambda a, b, p: a * a)
+_add_squares = summing(lambda a, b, p: a * a, 1)
 
 
 @helper
@@ -44,11 +47,11 @@ def fetch(rows: Rows, index: int) -> None:
 @helper
 def _normalise(rows: Rows, row: Float64s) -> None:
     """Scale to unit length. A zero row becomes the unit vector along one extra column."""
-    squares = _add_squares(row, row, rows.order, 2.0)
+    squares = total(_add_squares(row, row, 0, rows.order, 2.0))
     if not SAFE_LOW < squares < SAFE_HIGH:
         for at in range(0, rows.pitch, LANES):
             store(load(Line, row, at) * (2.0**600 if squares < 1 else 2.0**-600), row, at)
-        squares = _add_squares(row, row, rows.order, 2.0)
+        squares = total(_add_squares(row, row, 0, rows.order, 2.0))
     if squares == 0:
         row[rows.columns] = 1.0
     else:
@@ -57,14 +60,22 @@ def _normalise(rows: Rows, row: Float64s) -> None:
 
 
 @family
-def gather(dtype: np.dtype, normalised: bool) -> Callable[..., int]:
-    Raw, is_float = Vector(numba.from_dtype(dtype), LANES), dtype.kind == "f"
+def gather(dtype: np.dtype, normalised: bool, column_major: bool) -> Callable[..., int]:
+    cell, is_float, ahead = numba.from_dtype(dtype), dtype.kind == "f", 256 // dtype.itemsize
+    Raw = Line if column_major else Vector(cell, LANES)
 
     def gather(rows: Rows, indices: Int32s, count: int, out: Float64s) -> int:
         """Copy rows to `out`, padded with zeros. Returns whether a value is not finite."""
         finite, whole = _ALL_LANES, rows.columns - rows.columns % LANES
+        if column_major:
+            for j in range(rows.columns):
+                column = view(rows.data, cell)[j * rows.column_stride :]
+                prefetch(column, indices[0] + ahead)
+                for i in range(count):
+                    out[i * rows.pitch + j] = column[indices[i]]
         for i in range(count):
-            source, row = rows.data[indices[i] * rows.stride :], out[i * rows.pitch :]
+            row = out[i * rows.pitch :]
+            source = view(row, uint8) if column_major else rows.data[indices[i] * rows.stride :]
             for at in range(0, whole, LANES):
                 value = convert(Line, load(Raw, source, at))
                 finite &= at_least(value - value, 0.0) if is_float else _ALL_LANES

@@ -119,17 +119,20 @@ maximum = _lanewise(larger)
 minimum = _lanewise(_keep_if("<"))
 
 
-def _reduction(rule: Callable[..., Any]) -> Any:
-    """Combine neighbouring lanes, then neighbouring pairs and so on: the order of NumPy's sum."""
+def _pairwise(builder: Any, rule: Callable[..., Any], value: Any, run: int, lanes: int) -> Any:
+    """Combine neighbouring runs of lanes, then neighbouring pairs of them and so on, until so
+    many `lanes` are left: the order of NumPy's sum."""
+    while value.type.count > lanes:
+        even = [lane for lane in range(value.type.count) if not lane & run]
+        halves = (shuffle(builder, value, value, [lane + by for lane in even]) for by in (0, run))
+        value = rule(builder, *halves)
+    return value
 
+
+def _reduction(rule: Callable[..., Any]) -> Any:
     def typed(typing_context: Any, vector: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            value, distance = values[0], 1
-            while distance < vector.lanes:
-                partners = (lane ^ distance for lane in range(vector.lanes))
-                value = rule(builder, value, shuffle(builder, value, value, partners))
-                distance *= 2
-            return builder.extract_element(value, I32(0))
+            return builder.extract_element(_pairwise(builder, rule, values[0], 1, 1), I32(0))
 
         return vector.element(vector), emit
 
@@ -138,6 +141,17 @@ def _reduction(rule: Callable[..., Any]) -> Any:
 
 total = _reduction(_add)
 largest = _reduction(larger)
+
+
+def reducing(kind: Vector, *, interleaved: bool, by_maximum: bool) -> Any:
+    """An intrinsic that reduces a wider vector to `kind`. The lanes that go into one of its own
+    are either consecutive, or interleaved with the others'."""
+    rule, run = larger if by_maximum else _add, kind.lanes if interleaved else 1
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _pairwise(builder, rule, values[0], run, kind.lanes)
+
+    return intrinsic(lambda typing_context, vector: (kind(vector), emit))
 
 
 @intrinsic
@@ -178,16 +192,32 @@ def shifted_in(typing_context: Any, earlier: Any, vector: Any) -> Any:
     return vector(earlier, vector), emit
 
 
-@intrinsic
-def at_least(typing_context: Any, vector: Any, scalar: Any) -> Any:
-    """An integer whose bit i says that lane i is at least `scalar`."""
+def _comparison(relation: str) -> Any:
+    """An intrinsic for an integer whose bit i says that lane i has this relation to a scalar."""
+
+    def typed(typing_context: Any, vector: Any, scalar: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            bound = _as_vector(context, builder, values[1], scalar, vector)
+            holds = builder.fcmp_ordered(relation, values[0], bound)
+            return builder.zext(builder.bitcast(holds, ir.IntType(vector.lanes)), I64)
+
+        return types.int64(vector, scalar), emit
+
+    return intrinsic(typed)
+
+
+at_least, at_most = _comparison(">="), _comparison("<=")
+
+
+def widening(kind: Vector, *, interleaved: bool) -> Any:
+    """An intrinsic that fills `kind` with consecutive or interleaved copies of a vector."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        bound = _as_vector(context, builder, values[1], scalar, vector)
-        holds = builder.fcmp_ordered(">=", values[0], bound)
-        return builder.zext(builder.bitcast(holds, ir.IntType(vector.lanes)), I64)
+        own, lanes = signature.args[0].lanes, range(kind.lanes)
+        picks = (lane * own // kind.lanes if interleaved else lane % own for lane in lanes)
+        return shuffle(builder, values[0], values[0], picks)
 
-    return types.int64(vector, scalar), emit
+    return intrinsic(lambda typing_context, vector: (kind(vector), emit))
 
 
 def _transfer(
@@ -237,6 +267,26 @@ def load(typing_context: Any, kind: Any, span: Any, index: Any) -> Any:
         return _transfer(context, builder, kind.instance_type, values[1], values[2], None, None)
 
     return kind.instance_type(kind, span, types.int64), emit
+
+
+def loading_apart(kind: Vector, pieces: int) -> Any:
+    """An intrinsic ``(span, index, step)`` that reads a vector in pieces, `step` elements apart."""
+    piece = Vector(kind.element, kind.lanes // pieces)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        span, index, step = values
+        starts = (builder.add(index, builder.mul(step, I64(each))) for each in range(pieces))
+        parts = [_transfer(context, builder, piece, span, at, None, None) for at in starts]
+        while len(parts) > 1:
+            picks = range(2 * parts[0].type.count)
+            parts = [
+                shuffle(builder, parts[at], parts[at + 1], picks) for at in range(0, len(parts), 2)
+            ]
+        return parts[0]
+
+    return intrinsic(
+        lambda typing_context, span, index, step: (kind(span, types.int64, types.int64), emit)
+    )
 
 
 @intrinsic

@@ -11,18 +11,19 @@ from fastpca.data import pool
 from fastpca.data.finite import check_finite
 from fastpca.data.memory import allocate, require_memory, round_up
 from fastpca.kernels import encode
-from fastpca.kernels.collect import NOBODY, Answers, Goal
+from fastpca.kernels.collect import Answers, Goal
 from fastpca.kernels.cpu import TARGET
 from fastpca.kernels.descend import Tour, descend
 from fastpca.kernels.distance import LANES, measure
 from fastpca.kernels.encode import PANEL, RADIUS, SIZES, Leaves
 from fastpca.kernels.quantise import quantise
+from fastpca.kernels.ranking import NOBODY
 from fastpca.kernels.rows import BATCH
 from fastpca.kernels.scan import GROUP, scan_codes, scan_directly
 from fastpca.search import partition, routes, workspace
 from fastpca.search.buffers import as_rows, room_for_batch
 from fastpca.search.metrics import Metric, rounding
-from fastpca.search.neighbours import Nearest, Within
+from fastpca.search.neighbours import Nearest, Within, best_of_shares
 
 _MOST_TRACKED = 256  # beyond it, measuring candidates sooner is cheaper than sorting their bounds
 _FIRST_GUESS = 32  # neighbours inside a radius; a query with more is run again
@@ -39,17 +40,11 @@ def _goal(metric: Metric, columns: int, k: int, radius: float) -> Goal:
 
 
 class Index:
-    """Refers to `points` without copying them, where their layout allows.
+    """Refers to `points` without copying them, where their layout allows."""
 
-    `queries` and `k` are what it is expected to serve, and affect only its speed.
-    """
-
-    def __init__(
-        self, points: NDArray[Any], metric: Metric, queries: float = math.inf, k: int = 1
-    ) -> None:
+    def __init__(self, points: NDArray[Any], metric: Metric, plan: routes.Plan) -> None:
         self.points, self.metric, self.rows = points, metric, as_rows(points, metric)
-        count = len(points)
-        self.plan = plan = routes.choose(points, metric, queries, k)
+        self.plan, count = plan, len(points)
         self.partition = partition.WHOLE
         if plan.partitioned:
             self.partition = partition.grow(points, self.rows, metric, plan.leaf)
@@ -57,8 +52,6 @@ class Index:
         self.leaves = self._cut_into_leaves(members, cell_starts)
         if plan.coded:
             self._encode()
-        elif queries == math.inf:
-            check_finite(points)
         if self.partition.cells > 1:
             self.partition.close_boxes(self._box_margins())
         self._scans = scan_codes(plan.kind).address if plan.coded else 0, scan_directly.address
@@ -167,16 +160,8 @@ class Index:
         count, found = len(queries), min(k, len(self.points))
         starts = np.arange(0, (count + 1) * found, found)
         answers, shares = self._search(queries, found, math.inf, starts)
-        distances, indices = (each.reshape(shares * count, found) for each in answers[1:3])
-        if shares > 1:
-            distances, indices = (
-                np.hstack(np.split(each, shares)) for each in (distances, indices)
-            )
-            order = np.lexsort((indices, distances))[:, :found]
-            distances, indices = (
-                np.take_along_axis(each, order, 1) for each in (distances, indices)
-            )
-        return Nearest(distances, indices, len(self.points), k)
+        distances, indices = (each.reshape(shares, count, found) for each in answers[1:3])
+        return Nearest(*best_of_shares(distances, indices), len(self.points), k)
 
     def within(self, queries: NDArray[Any], radius: float) -> Within:
         first, _ = self._search(queries, 0, radius, np.arange(len(queries) + 1) * _FIRST_GUESS)

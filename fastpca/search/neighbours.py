@@ -1,10 +1,11 @@
 """Search results, ordered by (distance, index), and how those of two sets of points combine."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastpca.data.containers import namespace
+from fastpca.data.containers import cast, namespace
 
 
 class Nearest(NamedTuple):
@@ -23,6 +24,13 @@ class Nearest(NamedTuple):
             *first_by_distance(distances, indices, self.k), self.points + later.points, self.k
         )
 
+    def rounded_to(self, dtype: np.dtype) -> tuple[Any, Any]:
+        """The distances in a type of result, and the indices."""
+        if dtype.char == "d":
+            return self.distances, self.indices
+        with np.errstate(over="ignore"):
+            return cast(self.distances, dtype), self.indices
+
     def without(self, own: Any) -> "Nearest":
         """Drop each row's `own` index, or its last neighbour if copies have crowded that out."""
         xp, (rows, k) = namespace(self.indices), self.indices.shape
@@ -33,11 +41,26 @@ class Nearest(NamedTuple):
         return Nearest(distances, indices, self.points, k - 1)
 
 
+Finish = Callable[[Nearest], Any]  # what becomes of a block of queries' neighbours
+
+
 def first_by_distance(distances: Any, indices: Any, k: int) -> tuple[Any, Any]:
     """Each row's k nearest, given that equal distances already stand in order of index."""
     xp = namespace(distances)
     order = xp.argsort(distances, axis=1, stable=True)[:, : min(k, distances.shape[1])]
     return xp.take_along_axis(distances, order, axis=1), xp.take_along_axis(indices, order, axis=1)
+
+
+def best_of_shares(distances: Any, indices: Any) -> tuple[Any, Any]:
+    """Each query's k nearest, from NumPy arrays of shares × queries × k."""
+    shares, count, k = distances.shape
+    if shares == 1:
+        return distances[0], indices[0]
+    distances, indices = (
+        each.swapaxes(0, 1).reshape(count, shares * k) for each in (distances, indices)
+    )
+    chosen = np.arange(count)[:, None], np.lexsort((indices, distances))[:, :k]
+    return distances[chosen], indices[chosen]
 
 
 class Within(NamedTuple):

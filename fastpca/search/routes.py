@@ -1,5 +1,9 @@
-"""How much index a search is worth. The choice changes the time taken, never the answer."""
+"""How much index a search is worth. The choice changes the time taken, never the answer.
 
+Costs are in nanoseconds of one core, fitted to timings on random shapes.
+"""
+
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -13,54 +17,102 @@ from fastpca.search.metrics import Metric
 
 _GAUSSIAN_ERROR = 0.007  # of a vector rounded to int8, over its length
 _MOST_PADDED_COLUMNS = 400  # beyond, a tree's part-filled int16 panels would break the size limit
+_SAMPLED_ROWS = 40
+_WORTH_A_SAMPLE = 1e6
+_TREE_COST = 500_000  # before its cost for each point
 
 
 class Plan(NamedTuple):
     partitioned: bool
-    coded: bool
+    coded: bool  # if not, an index is no help
     kind: Kind
     leaf: int  # the points that a leaf should hold; at least a panel
     unsorted_leaf: int  # the same where there is no tree, and so nothing to prune
 
 
-def _byte_error(points: NDArray[Any]) -> float:
-    """Heavy tails and dominant features waste the range of a byte on a few coordinates."""
-    with np.errstate(all="ignore"):
-        sample = points[:: max(1, len(points) // 16)][:16].astype(np.float64)
-        gaps = np.abs(sample[1:] - sample[:-1])
-        steps = gaps.max(axis=1, keepdims=True) / 127 + 1e-300
-        errors = np.minimum(gaps, steps * 12**-0.5)
-        ratios = np.sqrt(np.einsum("ij,ij->i", errors, errors) / np.einsum("ij,ij->i", gaps, gaps))
-    return float(np.sort(np.nan_to_num(ratios))[len(ratios) // 2])
+def _ranking_cost(count: int, k: int) -> float:
+    """In random order, so many points are among the k nearest when they are met."""
+    return min(k, count) * (1 + math.log(max(1, count / k))) * (13 + min(k, 128) / 7)
 
 
-def _code_kind(points: NDArray[Any], queries: float, k: int) -> Kind:
-    """int16 doubles the scan, and pays where int8 would leave more than that to be measured."""
-    count, columns = points.shape
-    if not TARGET.has_byte_dot or columns <= 8:
-        return INT16
-    error = (
-        _byte_error(points) if count > 16 and count * columns * queries > 1e8 else _GAUSSIAN_ERROR
-    )
-    # Distances crowd together as the root of the dimension, so an error lets more through.
-    extra = min(count, k * math.expm1(min(20, 5 * error * math.sqrt(columns))))
-    return INT16 if extra * (columns / 4 + 60) > count * columns / 500 else INT8
+def _coding_cost(shape: tuple[int, ...]) -> float:
+    return shape[0] * (19 + 0.45 * shape[1])
+
+
+def _scan_cost(shape: tuple[int, ...], kind: Kind) -> float:
+    """Of one query, on the tile."""
+    return shape[0] * (shape[1] + 5) * (0.02 / kind.depth if TARGET.has_byte_dot else 0.016)
+
+
+@functools.lru_cache
+def exhaustive_cost(shape: tuple[int, ...], queries: float, k: int, metric: Metric) -> float:
+    """Of measuring every pair."""
+    count, columns = shape
+    pair = (columns + 3) * (2.4 / TARGET.register_bytes) * (4 if metric.name == "minkowski" else 1)
+    each = count * pair + columns / 2 + _ranking_cost(count, k)
+    return count * (1 + columns / 6) + queries * each
+
+
+def _can_rule_out(shape: tuple[int, ...], k: int, metric: Metric) -> bool:
+    """A loose Euclidean bound on another metric rules nothing out."""
+    return metric.distortion(shape[1]) <= 16 and shape[0] > 2 * k
+
+
+@functools.lru_cache
+def may_repay_an_index(
+    shape: tuple[int, ...], queries: float, k: int, metric: Metric, is_built: bool
+) -> bool:
+    """Whether an index, built or not, answers these queries sooner if the data is kind to it."""
+    count, columns = shape
+    each = 100 + columns / 2 + k * (20 + columns / 7) + _ranking_cost(count, k)
+    cost = 12_000 + max(queries, 4) * _scan_cost(shape, INT8) + queries * each
+    cost += 0 if is_built else 45_000 + _coding_cost(shape)
+    return _can_rule_out(shape, k, metric) and cost < exhaustive_cost(shape, queries, k, metric)
+
+
+@np.errstate(all="ignore")
+def _survey(points: NDArray[Any], metric: Metric) -> tuple[float, NDArray[np.float64]]:
+    """From a sample: the error of an int8 code over its length, and each pair's squared distance
+    over the product of their lengths from the centre."""
+    places = np.arange(_SAMPLED_ROWS) ** 2 * 0.618 % 1  # spread out, in step with no period
+    sample = points[np.unique((places * len(points)).astype(int))].astype(np.float64)
+    if metric.name == "cosine":
+        sample /= np.sqrt(np.vecdot(sample, sample))[:, None] + 1e-300
+    # Heavy tails and dominant features waste the range of a byte on a few coordinates.
+    gaps = np.abs(sample[1:16] - sample[:-1][:15])
+    errors = np.minimum(gaps, gaps.max(axis=1, keepdims=True) / (127 * 12**0.5))
+    ratios = np.sort(np.fmax(np.vecdot(errors, errors) / np.vecdot(gaps, gaps), 0))
+    sample -= np.sort(sample[:7], axis=0)[3]
+    products = np.vecdot(sample[:, None], sample)  # BLAS's threads would spin against ours
+    lengths = np.sqrt(products.diagonal())
+    apart = (lengths**2 + lengths[:, None] ** 2 - 2 * products) / (lengths * lengths[:, None])
+    return math.sqrt(ratios[len(ratios) // 2]), apart[np.tri(len(apart), k=-1, dtype=bool)]
 
 
 def choose(points: NDArray[Any], metric: Metric, queries: float, k: int) -> Plan:
     """`queries` is how many the index will serve, which is infinite for one that is kept."""
-    count, columns = points.shape
+    count, columns = shape = points.shape
     # Each visit to a leaf codes the query anew, so leaves grow as pruning gets less likely.
     leaf = 3 * PANEL if columns <= 4 else min(2048, 80 * columns)
-    # A loose Euclidean bound on another metric rules nothing out.
-    coded = metric.distortion(columns) <= 16 and queries > 2 and count > 2 * k
-    kind = _code_kind(points, queries, k) if coded else INT16
-    worth_a_tree = queries >= 64 and count >= 2 * leaf and count * queries * (columns + 32) > 1e8
+    unsorted_leaf = min(4 * leaf, max(PANEL * 24, count // 16))
+    if queries <= 2 or not _can_rule_out(shape, k, metric):
+        return Plan(False, False, INT16, leaf, unsorted_leaf)
+    direct, miss = exhaustive_cost(shape, queries, k, metric), columns / 4 + 25
+    error, apart = _GAUSSIAN_ERROR, None
+    if count > 2 * _SAMPLED_ROWS and direct > _WORTH_A_SAMPLE + 2000 * columns:
+        error, apart = _survey(points, metric)
+    # Distances crowd together as the root of the dimension, so an error lets more through.
+    extra = min(count, k * math.expm1(min(20, 5 * error * math.sqrt(columns))))
+    is_fine = extra * (columns / 4 + 60) < count * columns / 500
+    kind = INT8 if is_fine and TARGET.has_byte_dot and columns > 8 else INT16
+    # The share of pairs, as in a tight cluster, that codes about one centre cannot tell apart.
+    blur = 4 * error / (1 if kind is INT8 else 256)
+    crowding = 0.0 if apart is None else np.count_nonzero(apart < blur) / len(apart)
+    if crowding > 0.01 and queries < math.inf:
+        leaf = min(leaf, max(PANEL, int(crowding * count / 2)))
+    scans = queries * (_scan_cost(shape, kind) + crowding * count * miss)
+    tree = _TREE_COST + _coding_cost(shape) * 1.2
     fits = kind is INT8 or columns <= _MOST_PADDED_COLUMNS
-    return Plan(
-        coded and worth_a_tree and fits,
-        coded,
-        kind,
-        leaf,
-        min(4 * leaf, max(PANEL * 24, count // 16)),
-    )
+    if fits and count >= 2 * leaf and 0.7 * scans > tree and direct > tree + _coding_cost(shape):
+        return Plan(True, True, kind, leaf, unsorted_leaf)
+    return Plan(False, not crowding or scans <= direct, kind, leaf, unsorted_leaf)

@@ -117,7 +117,7 @@ class _Decomposition:
         form = self._row_matrix if self.turned else self._covariance_matrix
         matrix, grid, noise = form(precision)
         if grid is None:
-            pairs: Pairs | None = gram.unrounded(matrix, wanted, noise)
+            pairs: Pairs | None = gram.unrounded(matrix, wanted, noise, self.source.array)
         else:
             pairs = gram.certified(matrix, grid, self.operator, wanted, noise / self.tolerance)
         if pairs is None:

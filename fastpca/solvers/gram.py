@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from fastpca.data import arithmetic, pool
 from fastpca.data.affine import IDENTITY
+from fastpca.data.containers import beside, is_foreign, namespace, to_host
 from fastpca.data.memory import require_memory
 from fastpca.solvers import routes
 from fastpca.solvers.krylov import krylov
@@ -17,6 +18,7 @@ from fastpca.solvers.request import EPSILON, Pairs, Wanted
 _SPARE_VECTORS = 6
 _MOST_REPAIRS = 2
 _THREADED_LAPACK_FROM = 600
+_SIDES_FOR_A_DEVICE = range(256, 4097)  # the host is quicker below, and has more memory above
 _SIGMAS = 7.0  # a sub-Gaussian error passes this many with odds under 1e-10
 
 
@@ -33,14 +35,19 @@ def require_room(side: int, full: bool) -> None:
     require_memory(routes.direct_bytes(side, full), f"Decomposing {side:,} dimensions", advice)
 
 
-def _by_lapack(matrix: NDArray[Any], count: int) -> Pairs:
+def _by_lapack(matrix: NDArray[Any], count: int, device_array: Any = None) -> Pairs:
     """Leaves out constant columns, whose eigenvalues are known to be exactly zero."""
     live, side = matrix.diagonal() > 0, len(matrix)
     if np.count_nonzero(live) < side:
-        inner = _by_lapack(matrix[live][:, live], count)
+        inner = _by_lapack(matrix[live][:, live], count, device_array)
         vectors = np.zeros((len(inner.values), side))
         vectors[:, live] = inner.vectors
         return inner._replace(vectors=vectors)
+    if device_array is not None:
+        solved = namespace(device_array).linalg.eigh(beside(matrix, device_array))
+        first = max(0, side - count - _SPARE_VECTORS)
+        values, columns = to_host(solved[0][first:]), to_host(solved[1][:, first:])
+        return Pairs(values[::-1], columns.T[::-1], "")
     if routes.lapack_cost(side, count) < routes.eigh_cost(side):
         from scipy.linalg import eigh  # slow to import, and most fits never get here
 
@@ -85,8 +92,10 @@ def _with_spares(wanted: Wanted, side: int) -> Wanted:
     return wanted._replace(rank=min(side, wanted.rank + _SPARE_VECTORS))
 
 
-def unrounded(matrix: NDArray[Any], wanted: Wanted, noise: float) -> Pairs:
-    """Eigenpairs of a float64 matrix, with spares if the last is too small to stand as it is."""
+def unrounded(matrix: NDArray[Any], wanted: Wanted, noise: float, data: Any = None) -> Pairs:
+    """Eigenpairs of the float64 matrix of `data`, with spares if the last is too small to stand."""
+    if len(matrix) in _SIDES_FOR_A_DEVICE and is_foreign(data):
+        return _by_lapack(matrix, wanted.rank, data)
     floor = noise / wanted.tolerance
     pairs = eigenpairs(matrix, wanted, floor)
     if len(pairs.values) == wanted.rank < len(matrix) and 1e4 * noise < pairs.values[-1] < floor:

@@ -2,77 +2,20 @@
 
 import numpy as np
 import pytest
-from scipy import sparse
 
 import fastpca
-from fastpca.data import containers, sources
 from fastpca.data.containers import to_host
 from tests import references
+from tests.holders import ON_DEVICE
 from tests.samples import (
     HARD_FOR_PCA,
     HARD_FOR_SEARCH,
     assert_accurate,
+    assert_exact,
     changed,
     decaying,
     gaussian,
 )
-
-ON_DEVICE = ["strict", "torch", "cuda"]
-KINDS = [
-    "fortran",
-    "strided",
-    "memmap",
-    "hdf5",
-    "zarr",
-    "csr",
-    "csc",
-    "dask",
-    "cpu tensor",
-    *ON_DEVICE,
-]
-
-
-@pytest.fixture(params=KINDS)
-def hold(request, tmp_path, monkeypatch):
-    """Puts an array into one kind of container, which is then read in several blocks."""
-    kind, names = request.param, (tmp_path / str(number) for number in range(100))
-    for limit in ("_VIEWED_BYTES", "_COPIED_BYTES"):
-        monkeypatch.setattr(sources, limit, 400_000)
-    monkeypatch.setattr(sources, "_DEVICE_CELLS", 50_000)
-    monkeypatch.setattr(sources, "_SPARSE_ROWS", 700)
-    monkeypatch.setattr("fastpca.search.searcher._HELD_CELLS", 1000)
-    if kind in ("torch", "cuda", "cpu tensor"):
-        torch = pytest.importorskip("torch")
-        if kind == "cuda" and not torch.cuda.is_available():
-            pytest.skip("there is no CUDA device")
-        if kind == "torch":
-            monkeypatch.setattr(containers, "is_on_host", lambda array: False)
-
-    def contain(X):
-        if kind == "memmap":
-            np.save(path := next(names).with_suffix(".npy"), X)
-            return np.load(path, mmap_mode="r")
-        if kind == "hdf5":
-            return pytest.importorskip("h5py").File(next(names), "w").create_dataset("X", data=X)
-        if kind == "zarr":
-            return pytest.importorskip("zarr").create_array({}, data=X, chunks=(300, 100))
-        if kind == "dask":
-            return pytest.importorskip("dask.array").from_array(
-                X, chunks=(len(X) // 5 + 1, -1 if len(X) % 2 else 50)
-            )
-        if kind == "strict":
-            xp = pytest.importorskip("array_api_strict")
-            return xp.asarray(X, device=xp.Device("device1"))
-        if kind in ("csr", "csc"):
-            return sparse.csr_array(X).asformat(kind)
-        if kind in ("fortran", "strided"):
-            return (
-                np.asfortranarray(X) if kind == "fortran" else X[::-1].repeat(2, axis=1)[::-1, ::2]
-            )
-        return torch.asarray(X, device="cuda" if kind == "cuda" else "cpu")
-
-    contain.kind = kind
-    return contain
 
 
 def on_host(model):
@@ -131,18 +74,8 @@ def test_functions(hold, dtype):
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "chebyshev"])
 def test_search(hold, name, metric):
     X, queries = HARD_FOR_SEARCH[name](3001, 24, 0), HARD_FOR_SEARCH[name](21, 24, 1)
-    distances, indices = map(to_host, fastpca.knn(hold(X), hold(queries), 4, metric))
-    expected = references.knn(X, queries, 4, metric)
-    # A device adds its terms in an order of its own, which may turn a tie under cosine.
-    own_order = hold.kind in ON_DEVICE
-    np.testing.assert_allclose(
-        distances,
-        expected[0],
-        rtol=1e-6 * own_order * (metric == "cosine") + 1e-14 * own_order,
-        atol=1e-30,
-    )
-    if not (own_order and metric == "cosine" and name in ("binary", "offset 1e8")):
-        np.testing.assert_array_equal(indices, expected[1])
+    found = fastpca.knn(hold(X), hold(queries), 4, metric)
+    assert_exact([*map(to_host, found)], X, queries, metric)
 
 
 def test_neighbours_of_the_points_themselves(hold):
@@ -212,17 +145,6 @@ def test_mixed_devices(hold):
     ):
         with pytest.raises(ValueError, match="different devices"):
             action()
-
-
-@pytest.mark.parametrize("hold", ["torch", "cuda"], indirect=True)
-@pytest.mark.parametrize("narrow", ["bfloat16", "float16"])
-def test_the_device_bound_survives_half_precision_products(hold, narrow):
-    import torch
-
-    X, queries = gaussian(2000, 20), gaussian(200, 20, 1)
-    with torch.autocast(hold(X).device.type, getattr(torch, narrow)):
-        indices = fastpca.knn(hold(X), hold(queries), 5)[1]
-    np.testing.assert_array_equal(to_host(indices), references.knn(X, queries, 5)[1])
 
 
 def test_more_than_two_billion_cells(tmp_path):

@@ -135,9 +135,9 @@ def test_a_tied_vote_goes_to_the_first_class():
 
 def test_queries_pass_in_bounded_blocks(monkeypatch):
     model, sizes = fastpca.PCAClassifier(40, 9).fit(X, Y), []
-    nearest = model._searcher.index().nearest
+    nearest = model._searcher.held.nearest
     monkeypatch.setattr(
-        model._searcher.index(),
+        model._searcher.held,
         "nearest",
         lambda block, k: sizes.append(block.nbytes) or nearest(block, k),
     )

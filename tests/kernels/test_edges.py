@@ -17,7 +17,8 @@ from fastpca.data.affine import Affine
 from fastpca.data.scatter import Precision
 from fastpca.kernels.cpu import TARGET
 from fastpca.kernels.dot import INT8, INT16
-from fastpca.search import routes
+from fastpca.search import exhaustive, routes
+from fastpca.search.metrics import parse_metric
 from tests import references
 from tests.samples import assert_exact, gaussian, whole
 
@@ -116,6 +117,7 @@ def test_sparse_products(guarded, layout):
 @pytest.mark.parametrize("partitioned", [False, True])
 @pytest.mark.parametrize("kind", [INT16] + [INT8] * TARGET.has_byte_dot, ids=str)
 def test_search(guarded, monkeypatch, metric, partitioned, kind):
+    monkeypatch.setattr(routes, "may_repay_an_index", lambda *_: True)
     monkeypatch.setattr(
         routes,
         "choose",
@@ -128,3 +130,13 @@ def test_search(guarded, monkeypatch, metric, partitioned, kind):
         )
         for k in {1, min(rows, 9), rows}:
             assert_exact(fastpca.knn(X, queries, k, metric), X, queries, metric)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("order", "CF")
+def test_search_with_no_index(guarded, metric, order):
+    for rows, columns in SHAPES:
+        X, queries = (guarded(gaussian(n, columns, n).astype("f4"), order) for n in (rows, 5))
+        for k in {1, min(rows, 9), rows}:
+            found = exhaustive.nearest(X, queries, k, parse_metric(metric))
+            assert_exact(found, X, queries, metric)

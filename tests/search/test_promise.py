@@ -7,7 +7,7 @@ from hypothesis.extra.numpy import arrays
 import fastpca
 from fastpca.kernels.cpu import TARGET
 from fastpca.kernels.dot import INT8, INT16
-from fastpca.search import device, routes
+from fastpca.search import device, exhaustive, routes
 from fastpca.search.index import Index
 from fastpca.search.metrics import parse_metric
 from tests import references
@@ -25,6 +25,7 @@ PLANS = {
 
 @pytest.fixture(params=PLANS)
 def plan(request, monkeypatch):
+    monkeypatch.setattr(routes, "may_repay_an_index", lambda *_: True)
     monkeypatch.setattr(routes, "choose", lambda *_: PLANS[request.param])
 
 
@@ -50,8 +51,11 @@ def matrices(columns, most):
 def test_any_finite_values_on_the_kernels_and_in_numpy(data, columns, metric):
     X, queries = data.draw(matrices(columns, 120)), data.draw(matrices(columns, 10))
     k = data.draw(st.integers(1, len(X)))
-    assert_exact(Index(X, parse_metric(metric)).nearest(queries, k), X, queries, metric)
-    assert_exact(device.nearest(X, queries, k, parse_metric(metric)), X, queries, metric)
+    parsed = parse_metric(metric)
+    for plan in (PLANS["flat"], PLANS["direct"]):
+        assert_exact(Index(X, parsed, plan).nearest(queries, k), X, queries, metric)
+    for way in (device, exhaustive):
+        assert_exact(way.nearest(X, queries, k, parsed), X, queries, metric)
 
 
 @given(
@@ -69,9 +73,42 @@ def test_batches_and_threads_do_not_matter(rows, columns, k, n_jobs, name):
 
 
 @pytest.mark.parametrize("name", ["gaussian", "binary"])
-def test_few_queries_share_the_points_among_threads(name):
+def test_few_queries_share_the_points_among_threads(plan, name):
     X, queries = HARD_FOR_SEARCH[name](120_000, 12, 0), HARD_FOR_SEARCH[name](3, 12, 1)
     assert_exact(fastpca.NearestNeighbors(30, n_jobs=4).fit(X).kneighbors(queries), X, queries)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i4", "f4", "f8"])
+@pytest.mark.parametrize("columns", [1, 9, 70])
+def test_column_major_points_are_measured_where_they_lie(dtype, columns):
+    X = np.asfortranarray(whole(900, columns + 1).astype(dtype))[:700, 1:]
+    for metric in ("euclidean", "cosine"):
+        assert_exact(exhaustive.nearest(X, X[3:40], 11, parse_metric(metric)), X, X[3:40], metric)
+
+
+@pytest.mark.parametrize("k", [*range(1, 19), 127, 128, 129, 300])
+def test_every_length_of_ranking(plan, k):
+    X = whole(700, 3, 0, 6) / 10
+    assert_exact(fastpca.knn(X, X[:5] + 0.05, k), X, X[:5] + 0.05)
+
+
+def test_an_index_is_built_for_the_second_search_or_a_large_first():
+    X = gaussian(50_000, 20)
+    few, many = (fastpca.NearestNeighbors(2).fit(X) for _ in range(2))
+    for model, queries, is_built in (
+        (few, X[:1], False),
+        (few, X[:1], True),
+        (many, X[:300], True),
+    ):
+        assert_exact(model.kneighbors(queries), X, queries)
+        assert (model._searcher.held._index is not None) == is_built
+
+
+def test_fit_refuses_a_bad_cell_among_many():
+    X = gaussian(300_000, 4)
+    X[-1, 2] = np.inf
+    with pytest.raises(ValueError, match="infinity at row 299999, column 2"):
+        fastpca.NearestNeighbors().fit(X)
 
 
 def test_rounding_errors_that_all_point_one_way(plan):
