@@ -19,6 +19,9 @@ class Affine(NamedTuple):
     def touches_rows(self) -> bool:
         return self.row_shift is not None or self.row_scale is not None
 
+    def weight(self, rows: int) -> float:
+        return float(rows if self.row_scale is None else (self.row_scale**2).sum())
+
     def for_rows(self, start: int, stop: int) -> "Affine":
         if not self.touches_rows:
             return self

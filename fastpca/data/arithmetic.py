@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastpca.data import dense, dense_scatter, device, sparse
+from fastpca.data import dense, dense_scatter, device, slim, sparse
 from fastpca.data.affine import IDENTITY, Affine
 from fastpca.data.containers import is_sparse, namespace, to_host
 from fastpca.data.finite import check_finite
@@ -56,8 +56,9 @@ def project(
         raise ValueError(f"Cannot multiply {block.shape[1]} columns by {thin.shape[0]} rows.")
     if _suits_kernels(block) and thin.size:
         out = np.empty((len(block), thin.shape[1]), dtype) if out is None else out
+        module = slim if slim.suits_projection(*thin.shape) else dense
         with np.errstate(over="ignore"):
-            if not dense.project(block, affine, thin, offset, out):
+            if not module.project(block, affine, thin, offset, out):
                 check_finite(block)
                 if out.dtype == np.float32:  # only a step on the way may have overflowed
                     out[...] = project(block, affine, thin, offset)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+_SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 _NAMESPACES: dict[type, Any] = {}
 
 
@@ -50,7 +51,7 @@ def is_on_host(array: Any) -> bool:
 
 def to_host(array: Any) -> NDArray[Any]:
     """A NumPy array with the same values: a view, if the memory is the host's."""
-    if not is_foreign(array):
+    if type(array) is np.ndarray or not is_foreign(array):
         return np.asarray(array)
     if hasattr(array, "cpu"):  # PyTorch
         return np.asarray(array.detach().cpu())
@@ -61,7 +62,7 @@ def to_host(array: Any) -> NDArray[Any]:
 
 def beside(values: Any, array: Any) -> Any:
     """Host values in the library, and on the device, of `array`, if that is foreign."""
-    if array is None or not is_foreign(array) or is_foreign(values):
+    if array is None or type(array) is np.ndarray or not is_foreign(array) or is_foreign(values):
         return values
     values = np.require(values, requirements=["C", "W"])  # PyTorch takes nothing else
     return namespace(array).asarray(values, device=array.device)
@@ -83,4 +84,4 @@ def cast(array: Any, dtype: Any) -> Any:
 
 def result_dtype(dtype: np.dtype) -> np.dtype:
     """float32 gives float32; everything else gives float64."""
-    return np.dtype(np.float32 if dtype.char == "f" else np.float64)
+    return _SINGLE if dtype.char == "f" else _DOUBLE

@@ -1,5 +1,6 @@
 """Products of a NumPy block, on the kernels."""
 
+import functools
 import os
 from typing import Any
 
@@ -10,7 +11,7 @@ from fastpca.data import pool
 from fastpca.data.affine import IDENTITY, Affine
 from fastpca.data.memory import NOTHING, allocate, padded, readable, round_up, row_span
 from fastpca.data.scatter import Precision
-from fastpca.kernels import products
+from fastpca.kernels import products, slim
 from fastpca.kernels.cpu import TARGET
 from fastpca.kernels.dot import FLOAT32, FLOAT64, Kind
 from fastpca.kernels.multiply import VECTOR_BYTES, Strips, multiply
@@ -20,6 +21,7 @@ PADDING = 16  # a whole number of vectors of any kind
 _MACHINE_TASKS = 4 * (os.cpu_count() or 1)  # enough to even out the load on every core
 _PARTIAL_RESULT_BYTES = 40 << 20
 _L2_BYTES = 512 << 10
+_KEPT_DEFAULTS = 1024  # the longest vector of zeros or ones that is made only once
 
 
 def flops_per_nanosecond(kind: Kind) -> float:
@@ -28,32 +30,43 @@ def flops_per_nanosecond(kind: Kind) -> float:
     return 12.0 * kind.lanes(TARGET) * dot
 
 
+@functools.lru_cache
+def _repeated(value: float, count: int, size: int) -> NDArray[np.float64]:
+    return padded(value, count, size)
+
+
+def _filled(values: Any, default: float, count: int, size: int) -> NDArray[np.float64]:
+    if values is None and size <= _KEPT_DEFAULTS:
+        return _repeated(default, count, size)
+    return padded(default if values is None else values, count, size)
+
+
 def describe(
-    block: NDArray[Any], affine: Affine, kind: Kind, *, check_integers: bool = False
+    block: NDArray[Any], affine: Affine, kind: Kind | None, *, check_integers: bool = False
 ) -> Matrix:
-    """What the kernels need to read the adjusted block into strips of a float kind."""
-    block = readable(block)
+    """What the kernels need to read the adjusted block into strips of a float kind or, with no
+    kind, into the windows of `slim`."""
+    block, (rows, columns) = readable(block), block.shape
     span, column_major = row_span(block), False
     if span is None:
         span, column_major = row_span(block.T), True
     if span is None:
         return describe(np.ascontiguousarray(block), affine, kind, check_integers=check_integers)
-    rows, columns = block.shape
-    pitch = round_up(columns, PADDING)
-
-    def fill(values: Any, default: float, count: int, size: int) -> NDArray[np.float64]:
-        return padded(default if values is None else values, count, size)
-
+    pitch, by_row = round_up(columns, PADDING), affine.touches_rows
+    if kind is None:
+        reader = slim.read_window(block.dtype, column_major or span[1] == columns == 1)
+    else:
+        reader = pack(block.dtype, kind, column_major)
     return Matrix(
         span[0],
         rows,
         columns,
         span[1],
-        fill(affine.column_shift, 0, columns, pitch),
-        fill(affine.column_scale, 1, columns, pitch),
-        fill(affine.row_shift, 0, rows, rows) if affine.touches_rows else NOTHING,
-        fill(affine.row_scale, 1, rows, rows) if affine.touches_rows else NOTHING,
-        pack(block.dtype, kind, column_major).address,
+        _filled(affine.column_shift, 0, columns, pitch),
+        _filled(affine.column_scale, 1, columns, pitch),
+        _filled(affine.row_shift, 0, rows, rows) if by_row else NOTHING,
+        _filled(affine.row_scale, 1, rows, rows) if by_row else NOTHING,
+        reader.address,
         check_integers,
     )
 

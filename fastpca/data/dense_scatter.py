@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastpca.data import pool
+from fastpca.data import pool, slim
 from fastpca.data.affine import Affine
 from fastpca.data.dense import PADDING, describe, flops_per_nanosecond, split_rows
 from fastpca.data.memory import NOTHING, allocate, padded, round_up
-from fastpca.data.scatter import Precision, Scatter
+from fastpca.data.scatter import Precision, Scatter, about_a_guess
 from fastpca.kernels import gram, narrow
 from fastpca.kernels.cpu import TARGET
 from fastpca.kernels.dot import FLOAT32, FLOAT64, INT8, INT16, Kind
@@ -37,25 +37,22 @@ def sampled_rows(shape: tuple[int, ...]) -> slice:
 
 def narrowest_exact_kind(sample: NDArray[np.float64]) -> Kind | None:
     """The integer kind that data like this sample seems to fit, if any. Packing makes sure."""
+    if not sample[-1, -1].is_integer() or (sample != np.rint(sample)).any():
+        return None
     low, high = sample.min(), sample.max()
-    if not high - low <= 2 * narrow.LIMITS[INT16] or (sample != np.rint(sample)).any():
+    if not high - low <= 2 * narrow.LIMITS[INT16]:
         return None
     is_byte = -128 <= low <= high <= (255 if low >= 0 else 127)
     return INT8 if is_byte and TARGET.has_byte_dot else INT16
 
 
 def _attempts(
-    block: NDArray[Any], affine: Affine, precision: Precision | None, centre: Any
+    sample: NDArray[Any], affine: Affine, precision: Precision | None, centre: Any
 ) -> Iterator[_Attempt]:
-    """Ways to compute the block, fastest first. The last cannot fail."""
-    chosen = sampled_rows(block.shape)
-    sample = block[chosen].astype(np.float64)
-    if affine.row_shift is not None:
-        sample -= affine.row_shift[chosen, None]
-    if centre is None:
-        centre = sample[0] + (sample - sample[0]).mean(axis=0)  # exact for a constant column
+    """Ways to compute a block, fastest first. The last cannot fail."""
     if precision is not None and affine.column_scale is None and not affine.touches_rows:
-        kind, low, high = narrowest_exact_kind(sample), sample.min(), sample.max()
+        kind = narrowest_exact_kind(sample)
+        low, high = (0, 0) if kind is None else (sample.min(), sample.max())
         if kind is INT8:
             yield _Attempt(INT8, np.full_like(centre, 128 if low >= 0 else 0), exact=True)
         if kind is not None:
@@ -166,7 +163,7 @@ def _try(
     linear, squares = outcome[0][:, :2, :columns].sum(axis=0)
     if kind is not FLOAT64 and not np.isfinite(squares).all():
         return None
-    weight = float(rows if affine.row_scale is None else np.square(affine.row_scale).sum())
+    weight = affine.weight(rows)
     if stage is FLOAT32 and not attempt.exact:
         # float32 may have flushed small products, or whole columns, to zero.
         faint = np.flatnonzero(squares < 1e-28 * weight)
@@ -185,21 +182,22 @@ def _try(
         squares = products.diagonal().copy()
     rounded = kind.is_integer and not attempt.exact
     grid = outcome[0][:, 2, :columns].max(axis=0) if rounded else None
-    return Scatter(weight, origin * _scale(affine), offset, squares, products, grid, attempt.exact)
+    origin = origin if affine.column_scale is None else origin * affine.column_scale
+    return Scatter(weight, origin, offset, squares, products, grid, attempt.exact)
 
 
-def _scale(affine: Affine) -> Any:
-    return 1.0 if affine.column_scale is None else affine.column_scale
+def scatter(block: NDArray[Any], affine: Affine, precision: Precision | None) -> Scatter:
+    chosen, multiplied = sampled_rows(block.shape), precision is not None
+    sample = block[chosen].astype(np.float64)
+    if affine.row_shift is not None:
+        sample -= affine.row_shift[chosen, None]
 
+    def measure(centre: Any) -> Scatter:
+        if slim.suits_moments(block):
+            return slim.scatter_about(block, affine, multiplied, centre)
+        attempts = _attempts(sample, affine, precision, centre)
+        return next(filter(None, (_try(block, affine, each, multiplied) for each in attempts)))
 
-def scatter(
-    block: NDArray[Any], affine: Affine, precision: Precision | None, centre: Any = None
-) -> Scatter:
-    """One pass about a guess at the mean, and a second in the rare case that the guess was bad."""
-    attempts = _attempts(block, affine, precision, centre)
-    result = next(
-        filter(None, (_try(block, affine, each, precision is not None) for each in attempts))
-    )
-    if centre is None and (result.weight * result.offset**2 > 8 * result.squares).any():
-        return scatter(block, affine, precision, result.mean / _scale(affine))
-    return result
+    # About the first row, which leaves the mean of a constant column exact.
+    guess = sample[0] + np.add.reduce(sample - sample[0]) / len(sample)
+    return about_a_guess(measure, guess, affine.column_scale)

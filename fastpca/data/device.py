@@ -3,6 +3,7 @@
 It serves GPU arrays, and NumPy blocks too small to be worth loading a kernel for.
 """
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from fastpca.data.affine import Affine
 from fastpca.data.containers import beside, cast, is_foreign, namespace, numpy_dtype, to_host
-from fastpca.data.scatter import Precision, Scatter
+from fastpca.data.scatter import Precision, Scatter, about_a_guess, from_sums
 
 _CELLS_AT_A_TIME = 1 << 26
 _PANEL = 256  # columns; a product of panels can skip the lower triangle
@@ -19,17 +20,20 @@ _SAMPLED_ROWS = 64
 
 
 def _adjusted(block: Any, affine: Affine) -> Any:
-    # Subtracting a float64 shift widens floats in the same pass.
-    widens = affine.column_shift is not None and numpy_dtype(block).char == "f"
-    values = block if widens else cast(block, np.float64)
-    if affine.column_shift is not None:
-        values = values - affine.column_shift
+    shift, xp = affine.column_shift, namespace(block)
+    if xp is not np and shift is not None and numpy_dtype(block).char == "f":
+        values = block - shift  # which widens it in the same pass
+    else:
+        is_changed = shift is not None or affine.column_scale is not None or affine.touches_rows
+        values = xp.astype(block, xp.float64, copy=is_changed)
+        if shift is not None:
+            values -= shift
     if affine.row_shift is not None:
-        values = values - affine.row_shift[:, None]
+        values -= affine.row_shift[:, None]
     if affine.column_scale is not None:
-        values = values * affine.column_scale
+        values *= affine.column_scale
     if affine.row_scale is not None:
-        values = values * affine.row_scale[:, None]
+        values *= affine.row_scale[:, None]
     return values
 
 
@@ -54,6 +58,9 @@ def materialise(block: Any, affine: Affine, dtype: Any) -> Any:
 
 
 def project(block: Any, affine: Affine, thin: Any, offset: Any, dtype: Any) -> Any:
+    if isinstance(block, np.ndarray):
+        result = _adjusted(block, affine).dot(thin)
+        return (result if offset is None else result + offset).astype(dtype, copy=False)
     thin = beside(np.asarray(thin, np.float64), block)
     parts = (values @ thin for values, _ in _pieces(block, affine, thin.shape[1]))
     if offset is not None:
@@ -89,7 +96,7 @@ def _small_scatter(block: NDArray[Any], affine: Affine, multiplied: bool) -> Sca
         values *= affine.column_scale[:, None]
     origin = values[:, 0 if roots is None else roots.argmax()].copy()
     values -= origin[:, None]  # which leaves a constant column exactly zero
-    weight = float(len(block) if roots is None else roots @ roots)
+    weight = affine.weight(len(block))
     offset = (np.add.reduce(values, 1) if roots is None else values @ roots**2) / (weight or 1.0)
     values -= offset[:, None]
     if roots is not None:
@@ -99,32 +106,28 @@ def _small_scatter(block: NDArray[Any], affine: Affine, multiplied: bool) -> Sca
     return Scatter(weight, origin, offset, squares, matrix)
 
 
-def scatter(block: Any, affine: Affine, precision: Precision | None, centre: Any = None) -> Scatter:
-    """One pass about a guess at the mean, and a second in the rare case that the guess was bad."""
-    if isinstance(block, np.ndarray):
-        return _small_scatter(block, affine, precision is not None)
-    xp, (rows, columns), roots = namespace(block), block.shape, affine.row_scale
-    weight, origin = float(rows if roots is None else roots @ roots), centre
-    if origin is None:
-        chosen = slice(0, rows, -(-rows // _SAMPLED_ROWS))
-        by_row = (None if part is None else part[chosen] for part in affine[2:])
-        sample = to_host(cast(block[chosen, :], np.float64))
-        origin = _small_scatter(sample, Affine(None, None, *by_row), multiplied=False).mean
+def _scatter_about(block: Any, affine: Affine, multiplied: bool, shift: Any) -> Scatter:
+    xp, columns, weight = namespace(block), block.shape[1], affine.weight(block.shape[0])
     linear: Any = 0
-    lefts = range(0, columns, _PANEL) if precision else ()
+    lefts = range(0, columns, _PANEL) if multiplied else ()
     totals: list[Any] = [0] * (len(lefts) or 1)
-    for values, own in _pieces(block, affine._replace(column_shift=origin)):
-        linear += xp.sum(values, axis=0) if roots is None else own.row_scale @ values
-        if precision is None:
+    for values, own in _pieces(block, affine._replace(column_shift=shift)):
+        linear += xp.sum(values, axis=0) if own.row_scale is None else own.row_scale @ values
+        if not multiplied:
             totals[0] += xp.sum(values * values, axis=0)
         for at, left in enumerate(lefts):
             totals[at] += values[:, left : min(left + _PANEL, columns)].T @ values[:, left:]
-    spread, matrix = linear / (weight or 1.0) ** 0.5, None
-    if precision is not None:
-        matrix = np.require(to_host(_mirrored(totals) - spread[:, None] * spread), None, "W")
-    squares = to_host(totals[0] - spread * spread) if matrix is None else matrix.diagonal()
-    offset, squares = to_host(linear) / (weight or 1.0), np.maximum(squares, 0)
-    scale = 1.0 if affine.column_scale is None else affine.column_scale
-    if centre is None and (weight * offset**2 > 8 * squares).any():
-        return scatter(block, affine, precision, origin + offset / scale)
-    return Scatter(weight, origin * scale, offset, squares, matrix)
+    spread = linear / (weight or 1.0) ** 0.5
+    centred = _mirrored(totals) - spread[:, None] * spread if multiplied else totals[0] - spread**2
+    centred = np.require(to_host(centred), requirements="W")
+    return from_sums(weight, shift, affine.column_scale, to_host(linear), centred)
+
+
+def scatter(block: Any, affine: Affine, precision: Precision | None) -> Scatter:
+    if isinstance(block, np.ndarray):
+        return _small_scatter(block, affine, precision is not None)
+    chosen = slice(0, block.shape[0], -(-block.shape[0] // _SAMPLED_ROWS))
+    by_row = Affine(None, None, *(None if part is None else part[chosen] for part in affine[2:]))
+    guess = _small_scatter(to_host(cast(block[chosen, :], np.float64)), by_row, False).mean
+    measure = functools.partial(_scatter_about, block, affine, precision is not None)
+    return about_a_guess(measure, guess, affine.column_scale)

@@ -1,5 +1,6 @@
 """Buffers for the kernels, and how much memory there is."""
 
+import ctypes
 import functools
 import math
 import os
@@ -19,12 +20,12 @@ def round_up(count: int, multiple: int) -> int:
 
 def allocate(count: int, dtype: DTypeLike = np.float64, *, zeroed: bool = False) -> NDArray[Any]:
     """A flat buffer. Large ones start on a cache line, as a split vector load costs double."""
-    size = count * np.dtype(dtype).itemsize
     create = np.zeros if zeroed else np.empty
-    if size < 8192:
+    if count < 1024:
         return create(count, dtype)
+    size = count * np.dtype(dtype).itemsize
     raw = create(size + _CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % _CACHE_LINE
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % _CACHE_LINE
     return raw[start : start + size].view(dtype)
 
 

@@ -1,6 +1,7 @@
 """The first and second moments of some rows, and how two sets of them combine."""
 
 import enum
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,3 +59,20 @@ class Scatter(NamedTuple):
         """The matrix of uncentred products. Reuses this one's memory."""
         root = self.mean * np.sqrt(self.weight)
         return np.add(self.matrix, np.outer(root, root), out=self.matrix)
+
+
+def about_a_guess(measure: Callable[[Any], Scatter], guess: Any, scale: Any) -> Scatter:
+    """``measure(shift)`` about a guess at the mean, and again in the rare case that the guess was
+    so far off that the sums cancel. `scale` is the columns', if they have one."""
+    result = measure(guess)
+    if (result.weight * result.offset**2 > 8 * result.squares).any():
+        return measure(result.mean if scale is None else result.mean / scale)
+    return result
+
+
+def from_sums(weight: float, shift: Any, scale: Any, linear: Any, centred: Any) -> Scatter:
+    """From the sums of the rows about `shift`, and their centred products or only the squares."""
+    matrix = centred if centred.ndim == 2 else None
+    squares = np.maximum(centred if matrix is None else matrix.diagonal(), 0)
+    origin = shift if scale is None else shift * scale
+    return Scatter(weight, origin, linear / (weight or 1.0), squares, matrix)

@@ -11,7 +11,7 @@ from fastpca.data.containers import is_foreign, is_sparse, namespace, numpy_dtyp
 from fastpca.data.dense_scatter import narrowest_exact_kind, sampled_rows
 from fastpca.data.finite import NonFiniteError
 from fastpca.data.memory import is_readable, require_memory
-from fastpca.data.progress import tracked
+from fastpca.data.progress import is_shown, tracked
 from fastpca.kernels.dot import Kind
 
 Step = Callable[..., Any]
@@ -19,6 +19,7 @@ Step = Callable[..., Any]
 _VIEWED_BYTES = 512 << 20  # a block that costs no memory is only as small as a progress bar needs
 _COPIED_BYTES = 32 << 20
 _DEVICE_BYTES = 1 << 30
+_SMALL_CELLS = 1 << 15
 _SPARSE_ROWS = 1 << 18
 
 
@@ -90,8 +91,14 @@ class Sliced:
             expand,
         )
         self.shape: tuple[int, int] = tuple(array.shape)
-        self.dtype = numpy_dtype(array)
+        is_plain = type(array) is np.ndarray
+        self.dtype = array.dtype if is_plain else numpy_dtype(array)
         self.is_resident = isinstance(array, np.ndarray) or is_sparse(array) or is_foreign(array)
+        self._is_small = is_plain and not (block_rows or first_row) and array.size <= _SMALL_CELLS
+
+    def _is_one_step(self, row_bytes: int) -> bool:
+        """Whether a step can simply be given the array. On a small one, cutting costs more."""
+        return self._is_small and row_bytes * self.shape[0] <= _COPIED_BYTES and not is_shown()
 
     @property
     def pass_cost(self) -> float:
@@ -146,11 +153,15 @@ class Sliced:
     def stream(
         self, step: Step, affine: Affine, *arguments: Any, row_bytes: int = 0, **options: Any
     ) -> Iterator[Any]:
+        if self._is_one_step(row_bytes):
+            return iter([step(self.array, affine, *arguments, **options)])
         height = self._block_rows(row_bytes)
-        for top in self._tops(step, height):
-            yield self._apply(step, top, height, affine, *arguments, **options)
+        tops = self._tops(step, height)
+        return (self._apply(step, top, height, affine, *arguments, **options) for top in tops)
 
     def fold(self, step: Step, merge: Step, affine: Affine, *arguments: Any) -> Any:
+        if self._is_one_step(0):
+            return step(self.array, affine, *arguments)
         height, total = self._block_rows(0), None
         for top in self._tops(step, height):
             result = self._apply(step, top, height, affine, *arguments)
@@ -167,6 +178,8 @@ class Sliced:
         out: Any = None,
         row_bytes: int = 0,
     ) -> Any:
+        if out is None and self._is_one_step(row_bytes + 8 * (columns or 1)):
+            return step(self.array, affine, *arguments, dtype=dtype)
         rows, result_bytes = self.shape[0], (columns or 1) * np.dtype(dtype).itemsize
         shape = (rows,) if columns is None else (rows, columns)
         if out is None and is_foreign(self.array):

@@ -18,6 +18,8 @@ from fastpca.solvers.moments import survey
 from fastpca.solvers.request import Request
 from fastpca.solvers.vectors import left_vectors
 
+_THREADED_SCALING_FROM = 400  # columns
+
 
 def center(X: Any, *, n_jobs: int | None = None) -> tuple[Any, Any]:
     """Return ``(X - mean, mean)``, with each column's mean summed in float64."""
@@ -44,8 +46,11 @@ def covariance(X: Any, ddof: float = 1, *, n_jobs: int | None = None) -> Any:
         moments, unit = survey(
             given.source, Precision.SINGLE if given.dtype == np.float32 else Precision.DOUBLE
         )
-    matrix = moments.matrix if unit == 1 else moments.matrix / unit / unit
-    return given.returned(np.divide(matrix, rows - ddof, out=np.empty(matrix.shape, given.dtype)))
+        matrix = moments.matrix if unit == 1 else moments.matrix / unit / unit
+        if columns < _THREADED_SCALING_FROM:
+            return given.returned((matrix / (rows - ddof)).astype(given.dtype, copy=False))
+        scaling = Affine(column_scale=np.full(columns, 1 / (rows - ddof)))
+        return given.returned(arithmetic.materialise(matrix, scaling, dtype=given.dtype))
 
 
 def _svd(

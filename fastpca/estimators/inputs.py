@@ -24,11 +24,12 @@ class Input(NamedTuple):
     @property
     def device(self) -> str:
         """Where the work is done."""
-        return str(self.like.device) if is_foreign(self.source.array) else "cpu"
+        is_on_host = self.like is None or not is_foreign(self.source.array)
+        return "cpu" if is_on_host else str(self.like.device)
 
     def returned(self, result: Any) -> Any:
         """A result as the kind of array that came in."""
-        return beside(result, self.like)
+        return result if self.like is None else beside(result, self.like)
 
 
 def check_same_device(first: str, second: str, what: str) -> None:
@@ -106,6 +107,8 @@ def _check(shape: tuple[int, ...], dtype: np.dtype, name: str) -> None:
 def as_input(value: Any, name: str = "X", *, least_columns: int = 1) -> Input:
     names = like = None
     if type(value) is np.ndarray:
+        if value.ndim == 2 and value.size and value.dtype.kind in "fiub":
+            return Input(Sliced(value))
         value = _numeric(value)
     elif is_frame(value):
         value, names = _from_frame(value, name)

@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from fastpca.kernels import gram, narrow, products, sparse, tree
+from fastpca.kernels import gram, narrow, products, slim, sparse, tree
 from fastpca.kernels.collect import settle
 from fastpca.kernels.cpu import TARGET
 from fastpca.kernels.descend import descend
@@ -42,11 +42,18 @@ def kernels(dtypes: Iterable[np.dtype]) -> list[tuple[Kernel, bool]]:
     routines += [*map(multiply, (*floats, *integers)), *map(narrow.narrow_exactly, integers)]
     routines += [pack(*variant) for variant in product(types, floats, either)]
     routines += [gather(*variant) for variant in product(types, either, either)]
+    routines += [slim.read_window(*variant) for variant in product(types, either)]
     routines += map(measure, _METRICS)
     loops = [gram.sum_parts, gram.pack_blocks, gram.multiply_patches, gram.complete, vote]
+    loops += [slim.sum_windows]
     loops += [tree.grow, tree.route, tree.group, tree.rank_cells, tree.enclose, encode, descend]
     loops += [sweep(*variant) for variant in product(_METRICS, (TURNED, ABREAST))]
-    for family in (products.project, products.normal_product, products.copy_out):
+    for family in (
+        products.project,
+        products.normal_product,
+        products.copy_out,
+        slim.project_windows,
+    ):
         loops += map(family, floats)
     for variant in product(types, map(np.dtype, (np.int32, np.int64)), either):
         loops += [sparse.sparse_product(*variant), sparse.sparse_sums(*variant)]

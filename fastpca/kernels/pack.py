@@ -42,7 +42,7 @@ class Matrix(NamedTuple):
     column_scale: Float64s
     row_shift: Float64s
     row_scale: Float64s
-    pack: int  # the address of its member of the `pack` family
+    pack: int  # the address of its member of the `pack` family, or of `slim.read_window`
     check_integers: bool
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,14 +19,16 @@ from fastpca.kernels.distance import LANES, measure
 from fastpca.kernels.encode import PANEL, RADIUS, SIZES, Leaves
 from fastpca.kernels.quantise import quantise
 from fastpca.kernels.ranking import NOBODY
-from fastpca.kernels.rows import BATCH
+from fastpca.kernels.rows import BATCH, Rows
 from fastpca.kernels.scan import GROUP, scan_codes, scan_directly
+from fastpca.kernels.tree import AXES
 from fastpca.search import partition, routes, workspace
 from fastpca.search.buffers import as_rows, room_for_batch
 from fastpca.search.metrics import Metric, rounding
 from fastpca.search.neighbours import Nearest, Within, best_of_shares
 
 _MOST_TRACKED = 256  # beyond it, measuring candidates sooner is cheaper than sorting their bounds
+_QUICK = 250_000  # nanoseconds
 _FIRST_GUESS = 32  # neighbours inside a radius; a query with more is run again
 
 
@@ -55,7 +58,10 @@ class Index:
         if self.partition.cells > 1:
             self.partition.close_boxes(self._box_margins())
         self._scans = scan_codes(plan.kind).address if plan.coded else 0, scan_directly.address
-        self._spare: dict[Any, workspace.Workspace] = {}
+        self._lookups: dict[tuple[int, int], Any] = {}
+        # Whether a few queries are too little work for threads. With few features, a tree prunes.
+        is_pruned = self.partition.cells > 1 and self.rows.columns <= AXES
+        self._is_quick = is_pruned or self._work(1, 1) < _QUICK
 
     @property
     def nbytes(self) -> int:
@@ -120,48 +126,81 @@ class Index:
                 np.maximum.at(margins, cell, lengths * rounding(self.rows.pitch))
         return margins
 
-    def _search(
-        self, queries: NDArray[Any], k: int, radius: float, starts: Any
-    ) -> tuple[Answers, int]:
-        """The answers from each share of the leaves in turn, and the number of shares."""
-        count, points, parted = len(queries), self.rows, self.partition
-        rows, goal = as_rows(queries, self.metric), _goal(self.metric, points.columns, k, radius)
+    def _work(self, count: int, k: int) -> float:
+        pair = (self.rows.pitch + 16) / 400 if self.plan.coded else self.rows.pitch / 4 + 5
+        return len(self.points) * max(count, GROUP) * pair + count * 200 * (k + 3)
+
+    def _arrange(
+        self, rows: Rows, count: int, goal: Goal, starts: Any, threads: int
+    ) -> tuple[Tour, Answers]:
+        """How the queries go through the leaves, and room for each share's answers in turn."""
+        parted, are_few = self.partition, goal.k and count <= GROUP * threads
         homes, order, _ = parted.sort(rows, count)
-        pair_work = (points.pitch + 16) / 400 if self.plan.coded else points.pitch / 4 + 5
-        work = len(self.points) * max(count, 2 * GROUP) * pair_work + count * 200 * (k + 3)
-        threads = pool.thread_count(work)
-        shares = min(threads, len(self.leaves.counts)) if k and count <= GROUP * threads else 1
-        block = workspace.block_size(count, points, goal, 1 if shares > 1 else threads)
-        room = shares * int(starts[-1])
-        within = allocate(shares * count, np.int64, zeroed=True)
-        answers = Answers(starts, allocate(room), allocate(room, np.int64), within)
+        shares = min(threads, len(self.leaves.counts)) if are_few else 1
+        block = workspace.block_size(count, self.rows, goal, 1 if shares > 1 else threads)
+        room, within = shares * int(starts[-1]), allocate(shares * count, np.int64, zeroed=True)
         tour = Tour(
             rows, order, homes[order], block, shares, parted.rank, self.first_leaves, *self._scans
         )
+        return tour, Answers(starts, allocate(room), allocate(room, np.int64), within)
+
+    def _arguments(self, goal: Goal, tour: Tour, answers: Answers) -> tuple[Any, ...]:
+        """One thread's for `descend`, after the queue."""
+        space = workspace.prepare(self.rows, self.leaves, goal, tour.block, self.partition.depth)
+        return space.search, self.partition.tree, tour, answers, space.pending, *space.scratch
+
+    def _search(
+        self, queries: NDArray[Any], k: int, radius: float, starts: Any
+    ) -> tuple[Answers, int]:
+        """The answers, and the number of shares."""
+        count, goal = len(queries), _goal(self.metric, self.rows.columns, k, radius)
+        work, rows = self._work(count, k), as_rows(queries, self.metric)
+        tour, answers = self._arrange(rows, count, goal, starts, pool.thread_count(work))
 
         def worker(queue: Any) -> int:
-            # Setting up costs more than a single query, so the last small workspace is kept.
-            space = self._spare.pop((goal, block), None) or workspace.prepare(
-                points, self.leaves, goal, block, parted.depth
-            )
-            faults = descend(
-                queue, space.search, parted.tree, tour, answers, space.pending, *space.scratch
-            )
-            if block <= GROUP and k <= _MOST_TRACKED:
-                self._spare = {(goal, block): space}
-            return faults
+            return descend(queue, *self._arguments(goal, tour, answers))
 
-        if pool.run(worker, -(-count // block) * shares, work):
+        if pool.run(worker, -(-count // tour.block) * tour.shares, work):
             check_finite(queries)
             check_finite(self.points)
-        return answers, shares
+        return answers, tour.shares
+
+    def _lookup(self, count: int, k: int) -> Callable[[Any], tuple[Any, Any]]:
+        """Setting up costs more than a few queries do, so this function holds all they need."""
+        points, is_parted = self.points, self.partition.cells > 1
+        queries = allocate(count * self.rows.columns, zeroed=True).reshape(count, -1)
+        rows, goal = as_rows(queries, self.metric), _goal(self.metric, points.shape[1], k, math.inf)
+        tour, answers = self._arrange(rows, count, goal, np.arange(count + 1) * k, threads=1)
+        tour = tour._replace(order=np.arange(count, dtype=np.int32))
+        queue, homing = np.array([0, -(-count // tour.block)]), np.array([0, 1])
+        find_homes = self.partition.routing(rows, tour.homes)
+        arguments = queue, *self._arguments(goal, tour, answers)
+        distances, indices = (each.reshape(count, k) for each in answers[1:3])
+
+        def look_up(given: Any) -> tuple[Any, Any]:
+            queries[...], queue[0] = given, 0
+            if is_parted:
+                homing[0] = 0
+                find_homes(homing)
+            if descend(*arguments):
+                check_finite(queries)
+                check_finite(points)
+            return distances.copy(), indices.copy()
+
+        return look_up
 
     def nearest(self, queries: NDArray[Any], k: int) -> Nearest:
-        count, found = len(queries), min(k, len(self.points))
+        count, total = len(queries), len(self.points)
+        if self._is_quick and count <= GROUP and k <= _MOST_TRACKED and k <= total:
+            # Taken out while in use, so that another thread makes its own.
+            look_up = self._lookups.pop((count, k), None) or self._lookup(count, k)
+            result, self._lookups = look_up(queries), {(count, k): look_up}
+            return Nearest(result[0], result[1], total, k)
+        found = min(k, total)
         starts = np.arange(0, (count + 1) * found, found)
         answers, shares = self._search(queries, found, math.inf, starts)
         distances, indices = (each.reshape(shares, count, found) for each in answers[1:3])
-        return Nearest(*best_of_shares(distances, indices), len(self.points), k)
+        return Nearest(*best_of_shares(distances, indices), total, k)
 
     def within(self, queries: NDArray[Any], radius: float) -> Within:
         first, _ = self._search(queries, 0, radius, np.arange(len(queries) + 1) * _FIRST_GUESS)

@@ -37,6 +37,8 @@ class Metric(NamedTuple):
 
 def parse_metric(name: Any, p: Any = 2) -> Metric:
     if isinstance(name, str) and name in ("minkowski", "p"):
+        if type(p) is int and p == 2:
+            return Metric("euclidean", 2.0)
         if not isinstance(p, numbers.Real) or not float(p) > 0:
             raise ValueError(
                 f"p must be a number greater than 0 for the Minkowski metric; got {p!r}."

@@ -1,5 +1,6 @@
 """Grouping points, and then queries, by a k-d tree on their leading principal coordinates."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,11 @@ class Partition(NamedTuple):
     cells: int
     depth: int
 
+    def routing(self, rows: Rows, homes: Any, boxes: Any = NOTHING) -> Callable[[Any], int]:
+        """One thread's worker, which stores each row's cell, and stretches any `boxes` to it."""
+        batch = room_for_batch(rows)
+        return lambda queue: kernels.route(queue, self.tree, rows, homes, boxes, batch)
+
     def sort(self, rows: Rows, count: int, *, stretch: bool = False) -> tuple[Any, Any, Any]:
         """Each row's cell, the rows in order of cell, and where each cell's begin. With
         `stretch`, the cells' boxes grow to hold their rows."""
@@ -35,7 +41,7 @@ class Partition(NamedTuple):
 
         def worker(queue: Any) -> int:
             stretched.append(own := boxes.copy() if stretch else NOTHING)
-            return kernels.route(queue, self.tree, rows, homes, own, room_for_batch(rows))
+            return self.routing(rows, homes, own)(queue)
 
         pool.run(worker, -(-count // kernels.ROUTE_ROWS), count * (20 + rows.pitch / 2))
         for own in stretched if stretch else ():

@@ -17,7 +17,7 @@ from fastpca.search.metrics import Metric
 
 _GAUSSIAN_ERROR = 0.007  # of a vector rounded to int8, over its length
 _MOST_PADDED_COLUMNS = 400  # beyond, a tree's part-filled int16 panels would break the size limit
-_SAMPLED_ROWS = 40
+_PLACES = np.arange(1, 41) * 0.6180339887 % 1  # of sampled rows: spread out, in step with no period
 _WORTH_A_SAMPLE = 1e6
 _TREE_COST = 500_000  # before its cost for each point
 
@@ -70,25 +70,22 @@ def may_repay_an_index(
     return _can_rule_out(shape, k, metric) and cost < exhaustive_cost(shape, queries, k, metric)
 
 
-@np.errstate(all="ignore")
-def _survey(points: NDArray[Any], metric: Metric) -> tuple[float, NDArray[np.float64]]:
-    """From a sample: the error of an int8 code over its length, and each pair's squared distance
-    over the product of their lengths from the centre."""
-    places = np.arange(_SAMPLED_ROWS) ** 2 * 0.618 % 1  # spread out, in step with no period
-    sample = points[np.unique((places * len(points)).astype(int))].astype(np.float64)
-    if metric.name == "cosine":
-        sample /= np.sqrt(np.vecdot(sample, sample))[:, None] + 1e-300
-    # Heavy tails and dominant features waste the range of a byte on a few coordinates.
-    gaps = np.abs(sample[1:16] - sample[:-1][:15])
+def _byte_error(sample: NDArray[np.float64]) -> float:
+    """Heavy tails and dominant features waste the range of a byte on a few coordinates."""
+    gaps = np.abs(sample[1:16] - sample[:15])
     errors = np.minimum(gaps, gaps.max(axis=1, keepdims=True) / (127 * 12**0.5))
-    ratios = np.sort(np.fmax(np.vecdot(errors, errors) / np.vecdot(gaps, gaps), 0))
-    sample -= np.sort(sample[:7], axis=0)[3]
-    products = np.vecdot(sample[:, None], sample)  # BLAS's threads would spin against ours
-    lengths = np.sqrt(products.diagonal())
-    apart = (lengths**2 + lengths[:, None] ** 2 - 2 * products) / (lengths * lengths[:, None])
-    return math.sqrt(ratios[len(ratios) // 2]), apart[np.tri(len(apart), k=-1, dtype=bool)]
+    return math.sqrt(np.sort(np.fmax(np.vecdot(errors, errors) / np.vecdot(gaps, gaps), 0))[7])
 
 
+def _crowding(sample: NDArray[np.float64], error: float) -> float:
+    """The share of pairs, as in a tight cluster, that codes about one centre cannot tell apart."""
+    centred, count = sample - np.sort(sample[:5], axis=0)[2], len(sample)
+    products = np.vecdot(centred[:, None], centred)  # BLAS's threads would spin against ours
+    squares = products.diagonal() * (0.5 - error)
+    return max(0, int((squares + squares[:, None] < products).sum()) - count) / count**2
+
+
+@np.errstate(all="ignore")
 def choose(points: NDArray[Any], metric: Metric, queries: float, k: int) -> Plan:
     """`queries` is how many the index will serve, which is infinite for one that is kept."""
     count, columns = shape = points.shape
@@ -98,16 +95,18 @@ def choose(points: NDArray[Any], metric: Metric, queries: float, k: int) -> Plan
     if queries <= 2 or not _can_rule_out(shape, k, metric):
         return Plan(False, False, INT16, leaf, unsorted_leaf)
     direct, miss = exhaustive_cost(shape, queries, k, metric), columns / 4 + 25
-    error, apart = _GAUSSIAN_ERROR, None
-    if count > 2 * _SAMPLED_ROWS and direct > _WORTH_A_SAMPLE + 2000 * columns:
-        error, apart = _survey(points, metric)
+    error, sample = _GAUSSIAN_ERROR, None
+    if count > 2 * len(_PLACES) and direct > _WORTH_A_SAMPLE + 2000 * columns:
+        places = _PLACES[: None if direct > 10 * _WORTH_A_SAMPLE else 20]
+        sample = points[(places * count).astype(np.intp)].astype(np.float64)
+        if metric.name == "cosine":
+            sample /= np.sqrt(np.vecdot(sample, sample))[:, None] + 1e-300
+        error = _byte_error(sample) if direct > 3 * _WORTH_A_SAMPLE else error
     # Distances crowd together as the root of the dimension, so an error lets more through.
     extra = min(count, k * math.expm1(min(20, 5 * error * math.sqrt(columns))))
     is_fine = extra * (columns / 4 + 60) < count * columns / 500
     kind = INT8 if is_fine and TARGET.has_byte_dot and columns > 8 else INT16
-    # The share of pairs, as in a tight cluster, that codes about one centre cannot tell apart.
-    blur = 4 * error / (1 if kind is INT8 else 256)
-    crowding = 0.0 if apart is None else np.count_nonzero(apart < blur) / len(apart)
+    crowding = 0.0 if sample is None else _crowding(sample, error / (1 if kind is INT8 else 256))
     if crowding > 0.01 and queries < math.inf:
         leaf = min(leaf, max(PANEL, int(crowding * count / 2)))
     scans = queries * (_scan_cost(shape, kind) + crowding * count * miss)

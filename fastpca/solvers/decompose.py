@@ -59,7 +59,8 @@ class _Decomposition:
         if isinstance(rank, float):
             count = min(count, math.ceil(min(side / 5, 200) * rank))
         is_plain = self.roots is None and not (self.turned and self.request.standardize)
-        exact = source.exact_kind() if is_plain and rows * side > arithmetic.TINY_CELLS else None
+        has_choices = rows * side > arithmetic.TINY_CELLS and side > routes.BLOCK
+        exact = source.exact_kind() if is_plain and has_choices else None
         stored = source.array.nnz if is_sparse(source.array) else None
         size = source.dtype.itemsize
         return routes.Problem(

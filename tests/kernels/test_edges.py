@@ -6,6 +6,7 @@
 import ctypes
 import mmap
 import sys
+from itertools import product
 
 import numpy as np
 import pytest
@@ -101,6 +102,29 @@ def test_linear_algebra(guarded, dtype, order):
                 np.testing.assert_allclose(
                     found, expected, atol=error * np.abs(expected).max(), rtol=0
                 )
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", ["u1", "f4", "f8"])
+def test_few_columns(guarded, dtype, order):
+    for rows, columns in product((1, 31, 32, 33, 513, 1100), (1, 2, 7, 8, 9, 12, 48)):
+        X = guarded(whole(rows, columns).astype(dtype), order)
+        affine = Affine(*gaussian(2, columns, 1), *gaussian(2, rows, 2))
+        Z = (X - affine.row_shift[:, None]) * affine.column_scale
+        weights = affine.row_scale**2
+        centred = Z - weights @ Z / weights.sum()
+        expected, moments = (
+            (centred.T * weights) @ centred,
+            arithmetic.scatter(X, affine, Precision.DOUBLE),
+        )
+        np.testing.assert_allclose(
+            moments.matrix, expected, atol=1e-13 * (1 + expected.max()), rtol=0
+        )
+        for width in (1, 3, 8):
+            thin, offset = gaussian(columns, width, 3), gaussian(1, width, 4)[0]
+            out = guarded(np.zeros((rows, width)))
+            arithmetic.project(X, Affine(affine.column_shift), thin, offset, out=out)
+            np.testing.assert_allclose(out, (X - affine.column_shift) @ thin + offset, atol=1e-11)
 
 
 @pytest.mark.parametrize("layout", ["csr", "csc"])
