@@ -6,6 +6,7 @@ float64; results with a row for each of the block's stay on its device.
 
 import functools
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -95,12 +96,31 @@ def largest_magnitude(block: Any, affine: Affine) -> float:
     return max(float(xp.max(values)), -float(xp.min(values))) if math.prod(values.shape) else 0.0
 
 
-def _scores(block: Any, affine: Affine, basis: NDArray[Any]) -> Any:
-    """``Z @ basis``, a bounded number of rows at a time."""
-    step = max(basis.shape[1], _SCORES_AT_A_TIME // basis.shape[1])
+def _pieces(block: Any, affine: Affine, width: int) -> Iterator[tuple[Any, Affine]]:
+    """Few enough rows at a time for results of this width to be held."""
+    step = max(width, _SCORES_AT_A_TIME // width)
     for top in range(0, block.shape[0], step):
         bottom = min(top + step, block.shape[0])
-        yield project(block[top:bottom, :], affine.for_rows(top, bottom), basis)
+        yield block[top:bottom, :], affine.for_rows(top, bottom)
+
+
+def _scores(block: Any, affine: Affine, basis: NDArray[Any]) -> Iterator[Any]:
+    return (project(*piece, basis) for piece in _pieces(block, affine, basis.shape[1]))
+
+
+def residuals(block: Any, affine: Affine, scores: Any, components: NDArray[Any]) -> Any:
+    """``Z - scores @ components``."""
+    result = project(scores, IDENTITY, -components)
+    result += materialise(block, affine, dtype=np.float64)
+    return result
+
+
+def residual_scatter(block: Any, affine: Affine, components: NDArray[Any]) -> Scatter:
+    """The moments of what Z has outside the span of these orthonormal rows."""
+    pieces = _pieces(block, affine, block.shape[1])
+    parts = (residuals(*each, project(*each, components.T), components) for each in pieces)
+    moments = (scatter(part, IDENTITY, Precision.DOUBLE) for part in parts)
+    return functools.reduce(Scatter.merge, moments)
 
 
 def score_moments(block: Any, affine: Affine, basis: NDArray[Any]) -> Scatter:

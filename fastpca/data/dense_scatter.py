@@ -105,7 +105,7 @@ def _sum_by_patches(matrix: Matrix, layout: gram.Layout, row_work: float) -> tup
     pitch = len(matrix.column_shift)
     block_bytes = pitch // layout.lanes * layout.strip_bytes
     blocks = min(max(2, _PACKED_BYTES // block_bytes), -(-matrix.rows // layout.height))
-    sums, products = allocate(blocks * 3 * pitch, zeroed=True), allocate(pitch * pitch, zeroed=True)
+    sums, products = allocate(blocks * 3 * pitch, zeroed=True), allocate(pitch * pitch)
     packed = allocate(blocks * block_bytes, np.uint8), allocate(blocks * pitch, zeroed=True)
     # Strips that hold only padding are never packed.
     used = -(-matrix.columns // layout.lanes) * layout.strip_bytes
@@ -118,8 +118,8 @@ def _sum_by_patches(matrix: Matrix, layout: gram.Layout, row_work: float) -> tup
                 queue, matrix, layout, top, sums, *packed, _stage(layout, pitch)
             )
 
-        def add_products(queue: Any, rows: int = rows) -> int:
-            return gram.multiply_patches(queue, layout, rows, pitch, *packed, products)
+        def add_products(queue: Any, rows: int = rows, is_first: bool = not top) -> int:
+            return gram.multiply_patches(queue, layout, rows, pitch, *packed, products, is_first)
 
         windows = -(-rows // layout.height) * -(-matrix.columns // gram.PACK_COLUMNS)
         if pool.run(pack, windows, rows * pitch * 0.4):

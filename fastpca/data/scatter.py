@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+_BAND_CELLS = 1 << 13
+
 
 class Precision(enum.Enum):
     """The least accuracy that a product may have. Small whole numbers are exact under any."""
@@ -13,6 +15,14 @@ class Precision(enum.Enum):
     COARSE = "random rounding to int16"
     SINGLE = "float32"
     DOUBLE = "float64"
+
+
+def add_outer(matrix: Any, left: Any, right: Any) -> Any:
+    """In place, by bands whose products stay in cache."""
+    step = _BAND_CELLS // len(right) + 1
+    for top in range(0, len(left), step):
+        matrix[top : top + step] += left[top : top + step, None] * right
+    return matrix
 
 
 class Scatter(NamedTuple):
@@ -42,9 +52,7 @@ class Scatter(NamedTuple):
         spread = gap * np.sqrt(self.weight * (other.weight / weight))
         matrix = None
         if self.matrix is not None:
-            matrix = np.outer(spread, spread)
-            matrix += self.matrix
-            matrix += other.matrix
+            matrix = add_outer(self.matrix + other.matrix, spread, spread)
         grids = [grid for grid in (self.grid, other.grid) if grid is not None]
         return Scatter(
             weight,
@@ -58,7 +66,7 @@ class Scatter(NamedTuple):
     def about_zero(self) -> Any:
         """The matrix of uncentred products. Reuses this one's memory."""
         root = self.mean * np.sqrt(self.weight)
-        return np.add(self.matrix, np.outer(root, root), out=self.matrix)
+        return add_outer(self.matrix, root, root)
 
 
 def about_a_guess(measure: Callable[[Any], Scatter], guess: Any, scale: Any) -> Scatter:

@@ -10,7 +10,7 @@ from fastpca.data import dense_scatter, pool
 from fastpca.data.affine import Affine
 from fastpca.data.dense import split_rows
 from fastpca.data.memory import allocate, readable, round_up
-from fastpca.data.scatter import Precision, Scatter
+from fastpca.data.scatter import Precision, Scatter, add_outer
 from fastpca.kernels.sparse import WIDTH, Compressed, sparse_product, sparse_sums
 
 _DENSE_CELLS = 1 << 21  # expanded at a time, where the dense kernels are the faster way
@@ -87,7 +87,7 @@ def _project(block: Any, affine: Affine, thin: NDArray[Any]) -> NDArray[np.float
     if affine.column_shift is not None:
         result -= affine.column_shift @ thin
     if affine.row_shift is not None:
-        result -= np.outer(affine.row_shift, thin.sum(axis=0))
+        add_outer(result, affine.row_shift, -thin.sum(axis=0))
     if affine.row_scale is not None:
         result *= affine.row_scale[:, None]
     return result
@@ -130,12 +130,12 @@ def _by_sparse_product(block: Any, affine: Affine) -> Scatter | None:
     uncentred = matrix.diagonal().copy()
     if affine.row_shift is None:
         mean = scaled.T @ roots / (weight or 1.0)
-        matrix -= np.outer(weight * mean, mean)
+        add_outer(matrix, mean, -weight * mean)
         is_sound = (uncentred <= 3 * matrix.diagonal()).all()
     else:  # Shifted rows are centred already, so their moments are taken about zero.
         shifts, mean = roots * affine.row_shift, zero
-        matrix -= np.outer(cross := scaled.T @ shifts - shifts @ shifts / 2 * scale, scale)
-        matrix -= np.outer(scale, cross)
+        cross = shifts @ shifts / 2 * scale - scaled.T @ shifts
+        add_outer(add_outer(matrix, cross, scale), scale, cross)
         is_sound = uncentred.sum() <= 3 * matrix.trace()
     return Scatter(weight, mean, zero, matrix.diagonal().copy(), matrix) if is_sound else None
 

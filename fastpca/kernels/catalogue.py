@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from fastpca.kernels import gram, narrow, products, slim, sparse, tree
+from fastpca.kernels import gram, narrow, products, slim, sparse, tree, tridiagonal
 from fastpca.kernels.collect import settle
 from fastpca.kernels.cpu import TARGET
 from fastpca.kernels.descend import descend
@@ -45,7 +45,7 @@ def kernels(dtypes: Iterable[np.dtype]) -> list[tuple[Kernel, bool]]:
     routines += [slim.read_window(*variant) for variant in product(types, either)]
     routines += map(measure, _METRICS)
     loops = [gram.sum_parts, gram.pack_blocks, gram.multiply_patches, gram.complete, vote]
-    loops += [slim.sum_windows]
+    loops += [slim.sum_windows, tridiagonal.reduce, tridiagonal.bisect, tridiagonal.find_vectors]
     loops += [tree.grow, tree.route, tree.group, tree.rank_cells, tree.enclose, encode, descend]
     loops += [sweep(*variant) for variant in product(_METRICS, (TURNED, ABREAST))]
     for family in (

@@ -14,7 +14,7 @@ from fastpca.kernels.multiply import TRANSPOSED, UPPER_TRIANGLE, VECTOR_BYTES, S
 from fastpca.kernels.pack import Matrix
 from fastpca.kernels.span import Bytes, Float64s, Int64s, length, local
 from fastpca.kernels.tasks import cancelled, claimed
-from fastpca.kernels.vector import Vector, load, store, transpose
+from fastpca.kernels.vector import Vector, load, splat, store, transpose
 
 PACK_COLUMNS = 192  # packed at a time, so that the float32 stage of integer kinds stays in L2
 PATCH = 96  # the side of the square of the result that one task owns
@@ -129,8 +129,10 @@ def multiply_patches(
     strips: Bytes,
     scales: Float64s,
     gram: Float64s,
+    is_first: bool,
 ) -> int:
-    """Add the packed blocks' products to the upper triangle of `gram`, a patch a task."""
+    """Add the packed blocks' products to the upper triangle of `gram`, a patch a task. The first
+    call clears it: a fresh page that is read before it is written faults twice."""
     patches = (pitch + PATCH - 1) // PATCH
     for task in claimed(queue):
         top, left = task // patches * PATCH, task % patches * PATCH
@@ -139,6 +141,9 @@ def multiply_patches(
         mode = UPPER_TRIANGLE if left == top else TRANSPOSED
         height, width = min(PATCH, pitch - top), min(PATCH, pitch - left)
         out, size = gram[top * pitch + left :], layout.strip_bytes
+        for i in range(height if is_first else 0):
+            for j in range(0, width, SIDE):
+                store(splat(Line, 0), out, i * pitch + j)
         for block in range((rows + layout.height - 1) // layout.height):
             count = min(layout.height, rows - block * layout.height)
             i, j = block * pitch + top, block * pitch + left

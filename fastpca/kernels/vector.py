@@ -110,6 +110,12 @@ def _add(builder: Any, a: Any, b: Any) -> Any:
     return builder.add(a, b) if isinstance(a.type.element, ir.IntType) else builder.fadd(a, b)
 
 
+def _by_sign(builder: Any, signed: Any, if_negative: Any, otherwise: Any) -> Any:
+    """By the sign bit of float64 lanes, so that -0 is negative."""
+    bits = builder.bitcast(signed, ir.VectorType(I64, signed.type.count))
+    return builder.select(builder.icmp_signed("<", bits, bits.type(None)), if_negative, otherwise)
+
+
 fused, larger = _llvm("fmuladd"), _keep_if(">")
 fma = _lanewise(fused)
 absolute = _lanewise(_llvm("fabs"))
@@ -117,6 +123,7 @@ nearest = _lanewise(_llvm("rint"))
 power = _lanewise(_llvm("pow"))
 maximum = _lanewise(larger)
 minimum = _lanewise(_keep_if("<"))
+where_negative = _lanewise(_by_sign)
 
 
 def _pairwise(builder: Any, rule: Callable[..., Any], value: Any, run: int, lanes: int) -> Any:

@@ -11,7 +11,7 @@ from fastpca.data.containers import is_sparse, to_host
 from fastpca.data.memory import require_memory
 from fastpca.data.scatter import Precision, Scatter
 from fastpca.data.sources import Source
-from fastpca.solvers import gram, routes, tail
+from fastpca.solvers import gram, routes, symmetric, tail
 from fastpca.solvers.krylov import krylov
 from fastpca.solvers.moments import degrees_of_freedom, survey
 from fastpca.solvers.operator import Operator
@@ -46,7 +46,9 @@ class _Decomposition:
         self.plan = routes.choose(self.problem)
         self.iterate = self.plan.iterate or request.iterate
         if not self.iterate or 2 * self.problem.rank > self.problem.side:
-            gram.require_room(self.problem.side, full=2 * self.problem.rank > self.problem.side)
+            symmetric.require_room(
+                self.problem.side, full=2 * self.problem.rank > self.problem.side
+            )
         size = 8.0 * columns * self.problem.rank * (3 if self.turned else 6)
         require_memory(size, "Finding that many components", "Ask for fewer.")
         with_matrix = not (self.iterate or self.turned or request.rank == 0)
@@ -114,7 +116,7 @@ class _Decomposition:
         return matrix, moments.grid, gram.noise(self.trace + offset)
 
     def _from_gram_matrix(self, wanted: Wanted, precision: Precision) -> Pairs:
-        gram.require_room(self.problem.side, full=False)
+        symmetric.require_room(self.problem.side, full=False)
         form = self._row_matrix if self.turned else self._covariance_matrix
         matrix, grid, noise = form(precision)
         if grid is None:
@@ -131,7 +133,7 @@ class _Decomposition:
 
     def _from_data(self, wanted: Wanted, precision: Precision) -> Pairs | None:
         step, noise = routes.step_cost(self.problem, precision), gram.noise(self.trace)
-        budget = self.plan.direct_cost
+        budget = self.plan.cost
         if self.request.iterate:
             budget = max(
                 budget,

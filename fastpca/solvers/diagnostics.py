@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastpca.data import arithmetic
-from fastpca.data.affine import IDENTITY, Affine
+from fastpca.data.affine import Affine
 from fastpca.data.containers import beside, namespace, to_host
 from fastpca.data.sources import Source
 from fastpca.solvers.request import EPSILON
@@ -19,8 +19,7 @@ def _distances(
 ) -> Any:
     """Each row's weighted sum of squared scores, and its squared distance from their span."""
     scores = arithmetic.project(block, affine, components.T)
-    residuals = arithmetic.materialise(block, affine, dtype=np.float64)
-    residuals = residuals - arithmetic.project(scores, IDENTITY, components)
+    residuals = arithmetic.residuals(block, affine, scores, components)
     xp = namespace(scores)
     return xp.stack(
         [(scores * scores) @ beside(weights, scores), xp.sum(residuals * residuals, axis=1)], axis=1

@@ -5,20 +5,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastpca.data import arithmetic, pool
+from fastpca.data import arithmetic
 from fastpca.data.affine import IDENTITY
-from fastpca.data.containers import beside, is_foreign, namespace, to_host
-from fastpca.data.memory import require_memory
-from fastpca.solvers import routes
+from fastpca.solvers import routes, symmetric
 from fastpca.solvers.krylov import krylov
 from fastpca.solvers.operator import Operator
 from fastpca.solvers.orthonormal import times
-from fastpca.solvers.request import EPSILON, Pairs, Wanted
+from fastpca.solvers.request import EPSILON, SPARE_VECTORS, Pairs, Wanted
 
-_SPARE_VECTORS = 6
 _MOST_REPAIRS = 2
-_THREADED_LAPACK_FROM = 600
-_SIDES_FOR_A_DEVICE = range(256, 4097)  # the host is quicker below, and has more memory above
 _SIGMAS = 7.0  # a sub-Gaussian error passes this many with odds under 1e-10
 
 
@@ -28,54 +23,20 @@ def noise(trace: float, exact: bool = False) -> float:
     return (2 if exact else 8) * EPSILON * trace
 
 
-def require_room(side: int, full: bool) -> None:
-    if side < 1000:
-        return
-    advice = "Ask for fewer components, as a count." if full else "Use fewer features or rows."
-    require_memory(routes.direct_bytes(side, full), f"Decomposing {side:,} dimensions", advice)
-
-
-def _by_lapack(matrix: NDArray[Any], count: int, device_array: Any = None) -> Pairs:
-    """Leaves out constant columns, whose eigenvalues are known to be exactly zero."""
-    live, side = matrix.diagonal() > 0, len(matrix)
-    if np.count_nonzero(live) < side:
-        inner = _by_lapack(matrix[live][:, live], count, device_array)
-        vectors = np.zeros((len(inner.values), side))
-        vectors[:, live] = inner.vectors
-        return inner._replace(vectors=vectors)
-    if device_array is not None:
-        solved = namespace(device_array).linalg.eigh(beside(matrix, device_array))
-        first = max(0, side - count - _SPARE_VECTORS)
-        values, columns = to_host(solved[0][first:]), to_host(solved[1][:, first:])
-        return Pairs(values[::-1], columns.T[::-1], "")
-    if routes.lapack_cost(side, count) < routes.eigh_cost(side):
-        from scipy.linalg import eigh  # slow to import, and most fits never get here
-
-        with pool.serial_blas:
-            values, columns = eigh(
-                matrix.T, subset_by_index=(side - count, side - 1), check_finite=False
-            )
-        if len(values) == count:  # bisection can come up short inside a cluster
-            return Pairs(values[::-1], columns.T[::-1], "")
-    if side < _THREADED_LAPACK_FROM:
-        values, columns = np.linalg.eigh(matrix)
-    else:
-        require_room(side, full=True)
-        with pool.serial_blas.lifted():
-            values, columns = np.linalg.eigh(matrix)
-    return Pairs(values[::-1], columns.T[::-1], "")
-
-
-def eigenpairs(matrix: NDArray[Any], wanted: Wanted, floor: float, iterate: bool = True) -> Pairs:
-    """By Krylov iteration while that is cheaper than LAPACK."""
+def eigenpairs(
+    matrix: NDArray[Any], wanted: Wanted, floor: float, iterate: bool = True, data: Any = None
+) -> Pairs:
+    """By Krylov iteration while that is cheaper than a direct method. `data` is what the matrix
+    was made from."""
     side = len(matrix)
-    if iterate and side > 128:
-        count = wanted.rank
+    if iterate and side > 256 and not symmetric.suits_device(side, data):
+        count = likely = wanted.rank
         if wanted.energy < np.inf:  # by Cauchy–Schwarz, no fewer can reach the energy
             count = min(count, int(wanted.energy**2 / np.einsum("ij,ij->", matrix, matrix)) + 1)
+            likely = min(likely, 2 * count)
         # Steps are cheap here, so the vectors get more digits than the values need.
         tight = wanted._replace(tolerance=wanted.tolerance / 8)
-        step, direct = routes.gram_step_cost(side), routes.lapack_cost(side, wanted.rank)
+        step, direct = routes.gram_step_cost(side), routes.direct_cost(side, likely)
         if routes.krylov_cost(side, count, tight.tolerance, step) < direct:
 
             def product(rows: NDArray[Any]) -> Any:
@@ -84,22 +45,19 @@ def eigenpairs(matrix: NDArray[Any], wanted: Wanted, floor: float, iterate: bool
             pairs = krylov(product, side, tight, step_cost=step, budget=direct, floor=floor)
             if pairs is not None:
                 return pairs._replace(route="+krylov")
-    return _by_lapack(matrix, wanted.rank)
+    return symmetric.eigenpairs(matrix, wanted, data)
 
 
 def _with_spares(wanted: Wanted, side: int) -> Wanted:
-    """A few more pairs show the gap below the wanted ones, on which second-order bounds rest."""
-    return wanted._replace(rank=min(side, wanted.rank + _SPARE_VECTORS))
+    return wanted._replace(rank=min(side, wanted.rank + SPARE_VECTORS))
 
 
 def unrounded(matrix: NDArray[Any], wanted: Wanted, noise: float, data: Any = None) -> Pairs:
-    """Eigenpairs of the float64 matrix of `data`, with spares if the last is too small to stand."""
-    if len(matrix) in _SIDES_FOR_A_DEVICE and is_foreign(data):
-        return _by_lapack(matrix, wanted.rank, data)
-    floor = noise / wanted.tolerance
-    pairs = eigenpairs(matrix, wanted, floor)
-    if len(pairs.values) == wanted.rank < len(matrix) and 1e4 * noise < pairs.values[-1] < floor:
-        return eigenpairs(matrix, _with_spares(wanted, len(matrix)), floor, bool(pairs.route))
+    """Eigenpairs of a float64 matrix, with spares if the last is too small to stand as it is."""
+    floor, side = noise / wanted.tolerance, len(matrix)
+    pairs = eigenpairs(matrix, wanted, floor, data=data)
+    if len(pairs.values) == wanted.rank < side and 1e4 * noise < pairs.values[-1] < floor:
+        return eigenpairs(matrix, _with_spares(wanted, side), floor, bool(pairs.route), data)
     return pairs
 
 

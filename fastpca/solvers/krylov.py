@@ -116,7 +116,8 @@ def krylov(
 
     A pair is done when its residual is within the tolerance of its value, or of `floor`: smaller
     values are beyond this operator. `step_cost` is that of a product with `BLOCK` rows. If the
-    product `rounds` to float32, the noise that this leaves is measured and returned.
+    product `rounds` to float32, the noise that this leaves is measured and returned, with no
+    vectors if it is far beyond the tolerance.
     """
     locked = np.empty((0, side)) if locked is None else locked
     room = (side - len(locked)) // block * block - block
@@ -147,6 +148,9 @@ def krylov(
         lowest = max(floor, 2 * EPSILON * values[0] / wanted.tolerance)
         excess = residuals[:count] / (wanted.tolerance / 2 * np.maximum(values[:count], lowest))
         unfinished = count - int(np.count_nonzero(excess <= 1))
+        noise = basis.noise(values[:count], weights[:, :count]) if rounds else 0.0
+        if rounds and (noise > 4 * wanted.tolerance * values[:count]).any():
+            return Pairs(values[:count], None, "krylov", noise)  # which would never converge
         if not unfinished:
             values, weights = values[:count], weights[:, :count]
             if block < count and _hides_copies(values, block, wanted.tolerance, lowest):
@@ -155,7 +159,6 @@ def krylov(
                 return krylov(
                     product, side, wanted, **limits, locked=locked, rounds=rounds, block=wider
                 )
-            noise = basis.noise(values, weights) if rounds else 0.0
             return Pairs(values, basis.vectors(weights), "krylov", noise)
         overdraft = allowed if unfinished < count <= size else 0.0
         if is_young and size >= expected_basis(count, wanted.tolerance):

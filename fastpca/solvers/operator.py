@@ -34,6 +34,11 @@ class Operator(NamedTuple):
             arithmetic.normal_product, np.add, self.affine, vectors.T, precision
         ).T
 
+    def deflated(self, vectors: NDArray[Any]) -> Any:
+        """The Gram matrix of what Z has outside the span of these orthonormal vectors."""
+        step = arithmetic.residual_scatter
+        return self.source.fold(step, Scatter.merge, self.affine, vectors).about_zero()
+
     def r_factor(self, vectors: NDArray[Any]) -> Any:
         return self.source.fold(
             arithmetic.r_factor, arithmetic.merge_factors, self.affine, vectors.T

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 EPSILON = float(np.finfo(np.float64).eps)
+SPARE_VECTORS = 6  # beyond the wanted ones, to show the gap on which second-order bounds rest
 
 
 class Wanted(NamedTuple):

@@ -34,16 +34,25 @@ class Problem(NamedTuple):
 class Plan(NamedTuple):
     iterate: bool  # on the data itself, with the Gram matrix as the fallback
     precision: Precision  # of the Gram matrix
-    direct_cost: float
+    cost: float  # by way of the Gram matrix
 
 
 def eigh_cost(side: float) -> float:
     return _SERIAL * side * side * (40 + 8 * side / flops_per_nanosecond(FLOAT64))
 
 
-def lapack_cost(side: int, count: int) -> float:
-    """Reduction to tridiagonal form is about a third of the whole, and each vector adds to it."""
-    return eigh_cost(side) * (min(1, 0.35 + 2 * count / side) if side > 96 else 1)
+def suits_bisection(side: int, count: int) -> bool:
+    """Up to 32 columns, LAPACK is nearly as quick and needs no compiling."""
+    return side > 32 and 2 * count <= side
+
+
+def direct_cost(side: int, count: int) -> float:
+    """Of the leading pairs. The reduction to tridiagonal form slows as it outgrows the caches."""
+    if not suits_bisection(side, count):
+        return eigh_cost(side)
+    reduction = side * side * (1.5 + side * (0.014 + min(side, 4000) / 300_000))
+    vectors = count * side * (25 + 0.04 * side + 0.09 * count)
+    return _SERIAL * (reduction + vectors) * 96 / flops_per_nanosecond(FLOAT64)
 
 
 def orthogonalising_cost(side: int, basis: float) -> float:
@@ -75,7 +84,13 @@ def gram_step_cost(side: int) -> float:
 
 
 def eigenpairs_cost(side: int, count: int, tolerance: float) -> float:
-    return min(lapack_cost(side, count), krylov_cost(side, count, tolerance, gram_step_cost(side)))
+    return min(direct_cost(side, count), krylov_cost(side, count, tolerance, gram_step_cost(side)))
+
+
+def deflation_cost(rows: int, side: int, known: int, count: int, tolerance: float) -> float:
+    """Of forming the Gram matrix anew without the `known` directions, and decomposing it."""
+    cell = (side + 4 * known) / flops_per_nanosecond(FLOAT64) + 3
+    return _STEP_OVERHEAD + rows * side * cell + eigenpairs_cost(side, count, tolerance)
 
 
 def step_precision(problem: Problem) -> Precision:
@@ -130,5 +145,5 @@ def choose(problem: Problem) -> Plan:
     iterative = krylov_cost(side, count, tolerance, step_cost(problem, step_precision(problem)))
     # A flat spectrum takes more steps than the model says, so a near tie goes to the Gram matrix.
     # A spectrum that slows the iteration on the data would slow it on the Gram matrix too.
-    slowed = min(lapack_cost(side, count), 4 * solve) - solve
+    slowed = min(direct_cost(side, count), 4 * solve) - solve
     return Plan(iterative < 0.7 * direct, precision, direct + slowed)

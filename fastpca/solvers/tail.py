@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from fastpca.solvers import gram, routes
+from fastpca.data.memory import memory_limit
+from fastpca.solvers import gram, routes, symmetric
 from fastpca.solvers.krylov import krylov
 from fastpca.solvers.operator import Operator
-from fastpca.solvers.orthonormal import orthonormalise
+from fastpca.solvers.orthonormal import extend, orthonormalise
 from fastpca.solvers.request import EPSILON, Pairs, Wanted
 
 _NEGLIGIBLE = 1e-15  # of the largest eigenvalue: a little under the least that is promised
@@ -28,11 +29,22 @@ def resolved_count(values: Any, noise: Any, tolerance: float) -> int:
 def _by_qr(operator: Operator, pairs: Pairs, known: int, is_complete: bool) -> Pairs:
     rest = pairs.vectors[known:]
     if not is_complete:
-        gram.require_room(operator.side, full=True)
+        symmetric.require_room(operator.side, full=True)
         rest = np.linalg.qr(pairs.vectors[:known].T, mode="complete")[0][:, known:].T
     _, singular, rotation = np.linalg.svd(operator.r_factor(rest), full_matrices=False)
     values = np.concatenate([pairs.values[:known], singular**2])
     return Pairs(values, np.vstack([pairs.vectors[:known], rotation @ rest]), "qr")
+
+
+def _by_gram(operator: Operator, locked: Any, wanted: Wanted, floor: float) -> Pairs | None:
+    """The pairs outside the span of `locked`; None unless all of them stand clear of the noise."""
+    matrix = operator.deflated(locked)
+    noise = gram.noise(matrix.trace())
+    pairs = gram.eigenpairs(matrix, wanted, floor, data=operator.source.array)
+    count = wanted.among(pairs.values)
+    if count > len(pairs.values) or pairs.values[count - 1] * wanted.tolerance < noise:
+        return None
+    return Pairs(pairs.values[:count], extend(locked, pairs.vectors[:count]), "")
 
 
 def _holds_the_wanted(pairs: Pairs, wanted: Wanted) -> bool:
@@ -69,15 +81,20 @@ def resolve(
         rest = wanted._replace(
             rank=wanted.rank - known, energy=wanted.energy - pairs.values[:known].sum()
         )
-        found = None
-        if not is_near and routes.krylov_cost(left, rest.rank, rest.tolerance, step_cost) < by_qr:
+        found, locked = None, pairs.vectors[:known]
+        by_gram = math.inf
+        if known and routes.direct_bytes(side, full=True) < memory_limit():
+            by_gram = routes.deflation_cost(rows, side, known, rest.rank, rest.tolerance)
+        by_krylov = routes.krylov_cost(left, rest.rank, rest.tolerance, step_cost)
+        if not is_near and min(by_krylov, by_gram) < by_qr:
             # One more product clears the known vectors of the directions that are now sought.
-            locked = pairs.vectors[:known]
             locked = orthonormalise(operator.normal_product(locked))[0] if known else locked
-            limits: dict[str, Any] = {"step_cost": step_cost, "budget": by_qr, "locked": locked}
-            found = krylov(
-                operator.normal_product, side, rest, floor=_NEGLIGIBLE * largest, **limits
-            )
+            floor = _NEGLIGIBLE * largest
+            if by_gram < 2 * by_krylov:  # what is left is often flat, and slow to converge
+                found = _by_gram(operator, locked, rest, floor)
+            else:
+                limits: dict[str, Any] = {"step_cost": step_cost, "budget": by_qr, "floor": floor}
+                found = krylov(operator.normal_product, side, rest, locked=locked, **limits)
         if found is None:
             pairs, route = _by_qr(operator, pairs, known, is_complete or is_near), "qr"
             break

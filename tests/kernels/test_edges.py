@@ -20,6 +20,8 @@ from fastpca.kernels.cpu import TARGET
 from fastpca.kernels.dot import INT8, INT16
 from fastpca.search import exhaustive, routes
 from fastpca.search.metrics import parse_metric
+from fastpca.solvers import symmetric
+from fastpca.solvers.request import Wanted
 from tests import references
 from tests.samples import assert_exact, gaussian, whole
 
@@ -125,6 +127,18 @@ def test_few_columns(guarded, dtype, order):
             out = guarded(np.zeros((rows, width)))
             arithmetic.project(X, Affine(affine.column_shift), thin, offset, out=out)
             np.testing.assert_allclose(out, (X - affine.column_shift) @ thin + offset, atol=1e-11)
+
+
+def test_eigenpairs(guarded):
+    for side in (*range(33, 50), 127, 128, 129):
+        matrix = references.covariance(gaussian(200, side))
+        pairs = symmetric.eigenpairs(matrix, Wanted(side // 2, 0))
+        assert len(pairs.values) == side // 2
+        np.testing.assert_allclose(
+            pairs.vectors @ matrix @ pairs.vectors.T,
+            np.diag(np.linalg.eigvalsh(matrix)[::-1][: side // 2]),
+            atol=1e-13,
+        )
 
 
 @pytest.mark.parametrize("layout", ["csr", "csc"])

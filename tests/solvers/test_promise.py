@@ -6,7 +6,7 @@ from scipy import sparse
 from sklearn import decomposition
 
 import fastpca
-from fastpca.data import memory
+from fastpca.data import arithmetic, memory
 from fastpca.data.scatter import Precision
 from fastpca.solvers import gram, routes
 from tests import references
@@ -112,6 +112,27 @@ def test_rounding_has_no_bias_on_two_valued_data(plan):
 )
 def test_the_route_is_shown(X, count, route):
     assert fastpca.PCA(count).fit(X()).route_.endswith(route)
+
+
+@pytest.mark.parametrize("shape", [(900, 300), (300, 900)])
+@pytest.mark.parametrize("floor", [1e-6, 0], ids=["noise", "nothing"])
+def test_a_floor_far_below_the_signal_by_a_second_gram_matrix(monkeypatch, shape, floor):
+    monkeypatch.setattr(routes, "deflation_cost", lambda *_: 0)
+    X = gaussian(shape[0], 5) @ gaussian(5, shape[1], 1) + floor * gaussian(*shape, 2) * 20
+    model = fastpca.PCA(12).fit(X)
+    assert_accurate(model, X)
+    assert model.route_.endswith("+deflation") or not floor
+
+
+def test_float32_iteration_gives_up_early_on_too_wide_a_spectrum(monkeypatch):
+    monkeypatch.setattr(routes, "choose", lambda problem: routes.Plan(True, Precision.DOUBLE, 1e12))
+    passes, product = [], arithmetic.normal_product
+    monkeypatch.setattr(
+        arithmetic, "normal_product", lambda *given: passes.append(given[3]) or product(*given)
+    )
+    X = (gaussian(900, 5) @ gaussian(5, 700, 1) * 100 + gaussian(900, 700, 2)).astype("f4")
+    assert_accurate(fastpca.PCA(12).fit(X), X)
+    assert 0 < passes.count(Precision.SINGLE) <= 8
 
 
 def test_a_stalled_iteration_takes_a_direct_route(monkeypatch):

@@ -1,0 +1,84 @@
+"""The direct eigensolver on the kernels, against LAPACK, on matrices that trouble such solvers."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.linalg import block_diag
+
+from fastpca.kernels import tridiagonal
+from fastpca.solvers import symmetric
+from fastpca.solvers.request import EPSILON, Wanted
+from tests.samples import gaussian
+
+
+def rotated(values):
+    basis = np.linalg.qr(gaussian(len(values), len(values)))[0]
+    matrix = (basis * values) @ basis.T
+    return (matrix + matrix.T) / 2
+
+
+def glued(side):
+    """Copies of Wilkinson's matrix, barely joined: clusters of values that nearly coincide."""
+    beside = np.where(np.arange(1, side) % 21, 1.0, 1e-14)
+    return (
+        np.diag(np.abs(np.arange(side) % 21 - 10) + 2.0) + np.diag(beside, 1) + np.diag(beside, -1)
+    )
+
+
+MATRICES = {
+    "decaying": lambda side: rotated(1 / np.arange(1, side + 1)),
+    "steep": lambda side: rotated(0.1 ** np.arange(side)),
+    "repeated": lambda side: rotated(1 / (1 + np.arange(side) // 7)),
+    "nearly repeated": lambda side: rotated(1 + 1e-14 * np.arange(side)),
+    "identity": np.eye,
+    "diagonal": lambda side: np.diag(1.0 + np.arange(side) % 5),
+    "rank one": lambda side: np.ones((side, side)),
+    "graded": lambda side: (
+        rotated(np.linspace(1, 2, side)) * np.outer(*[np.logspace(-80, 0, side)] * 2)
+    ),
+    "twin blocks": lambda side: block_diag(*[rotated(np.arange(1.0, 5))] * side)[:side, :side],
+    "glued": glued,
+}
+
+
+def assert_solved(matrix, pairs, count):
+    expected = np.linalg.eigvalsh(matrix)[::-1]
+    values, vectors, rounding = pairs.values[:count], pairs.vectors[:count], EPSILON * expected[0]
+    np.testing.assert_allclose(values, expected[:count], rtol=0, atol=24 * rounding)
+    assert (
+        np.linalg.norm(vectors @ matrix - values[:, None] * vectors, axis=1).max() < 64 * rounding
+    )
+    np.testing.assert_allclose(vectors @ vectors.T, np.eye(count), rtol=0, atol=32 * EPSILON)
+
+
+@pytest.mark.parametrize("name", MATRICES)
+@pytest.mark.parametrize("side", [33, 39, 40, 41, 64, 150])
+def test_hard_matrices(name, side):
+    matrix = MATRICES[name](side)
+    for count in (1, side // 2):
+        assert_solved(matrix, symmetric.eigenpairs(matrix, Wanted(count, 0)), count)
+
+
+@given(st.integers(2, 90), st.integers(1, 120), st.floats(0, 4), st.integers(-99, 99), st.data())
+def test_gram_matrices_need_no_fallback(side, rows, steepness, power, data):
+    X = gaussian(rows, side) / np.arange(1, side + 1) ** steepness
+    matrix, count = X.T @ X * 10.0**power, data.draw(st.integers(1, side // 2))
+    assert_solved(matrix, symmetric._on_kernels(matrix, Wanted(count, 0)), count)
+
+
+def test_only_enough_for_the_energy_are_found():
+    values = 1 / np.arange(1, 201)
+    pairs = symmetric.eigenpairs(rotated(values), Wanted(200, 0, values[:40].sum() - 1e-6))
+    assert 40 <= len(pairs.values) < 50
+    assert_solved(rotated(values), pairs, len(pairs.values))
+
+
+def test_lapack_takes_over_from_a_vector_that_does_not_converge(monkeypatch):
+    def wrong(form, count, energy, spares, values):
+        values[:] = 0.123
+        return count
+
+    monkeypatch.setattr(tridiagonal, "bisect", wrong)
+    matrix = MATRICES["decaying"](50)
+    assert_solved(matrix, symmetric.eigenpairs(matrix, Wanted(3, 0)), 3)
