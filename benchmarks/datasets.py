@@ -6,7 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy import fft, io, sparse
+from scipy import fft, sparse
+
+from tests.samples import yale_split
 
 FOLDER = Path(os.environ.get("FASTPCA_DATA", Path(__file__).resolve().parents[2] / "shared/data"))
 
@@ -19,12 +21,7 @@ def _real(name):
 
 @functools.cache
 def yale(seed=0):
-    """(train, labels, test, labels), with 58 and 6 photos of each subject."""
-    images = io.loadmat(_real("faces/Yale_data.mat"))["Images"]
-    rows = np.ascontiguousarray(images.transpose(3, 2, 0, 1).reshape(38 * 64, -1))
-    labels = np.arange(38).repeat(64)
-    held = np.random.default_rng(seed).permuted(np.tile(np.arange(64), (38, 1)), axis=1).ravel() < 6
-    return rows[~held], labels[~held], rows[held], labels[held]
+    return yale_split(_real("faces/Yale_data.mat"), seed)
 
 
 @functools.cache

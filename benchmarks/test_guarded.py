@@ -13,7 +13,7 @@ import pytest
 
 import fastpca as f
 from benchmarks import measure, processes
-from benchmarks.datasets import decaying, gaussian, pixels, sparse_decaying
+from benchmarks.datasets import clusters, decaying, gaussian, pixels, sparse_decaying
 
 TALL, WIDE, POINTS = decaying(100_000, 64), decaying(8000, 600), gaussian(20_000, 64)
 DOUBLE, BYTES, LABELS = WIDE.astype("f8"), pixels(8000, 600), np.arange(8000) % 10
@@ -45,6 +45,8 @@ JOBS = {
     "truncated_svd": lambda: f.truncated_svd(DOUBLE, 20),
     "randomized_svd_f32": lambda: f.randomized_svd(WIDE, 10),
     "randomized_svd_f64": lambda: f.randomized_svd(DOUBLE, 10),
+    "truncated_svd_few_columns": lambda: f.truncated_svd(FLAT, 2),
+    "PCA_tridiagonal": lambda: f.PCA(40).fit(DOUBLE[:700, :400]),
     "PCA_tiny": functools.partial(f.PCA(2).fit, DOUBLE[:150, :4].copy()),
     "PCA_rounded": lambda: f.PCA(8).fit(TALL),
     "PCA_wide": lambda: f.PCA(20).fit(DOUBLE.T),
@@ -63,13 +65,19 @@ JOBS = {
     "reconstruction_errors": lambda: f.reconstruction_errors(TALL[:9000], TALL[:9000]),
     "knn_scan": lambda: f.knn(POINTS, POINTS[:2000], 5),
     "knn_direct": lambda: f.knn(TALL, TALL[:2], 5),
+    "knn_direct_few_features": lambda: f.knn(FLAT, FLAT[:20], 20),
+    "knn_tiny": lambda: f.knn(FLAT[:200], FLAT[:9], 3),
+    "knn_tight_clusters": functools.partial(f.knn, *np.split(clusters(20_200, 20), [20_000]), 5),
     "knn_cosine": lambda: f.knn(WIDE, WIDE[:200], 5, "cosine"),
     "knn_manhattan": lambda: f.knn(POINTS, POINTS[:100], 5, "manhattan"),
     "knn_few_features": lambda: f.knn(FLAT, FLAT[:20_000], 5),
-    "NearestNeighbors_tree": lambda: f.NearestNeighbors().fit(FLAT),
-    "NearestNeighbors_codes": lambda: f.NearestNeighbors().fit(TALL),
+    "NearestNeighbors_tree": lambda: f.NearestNeighbors().fit(FLAT).kneighbors(FLAT[:500]),
+    "NearestNeighbors_codes": lambda: f.NearestNeighbors().fit(TALL).kneighbors(TALL[:100]),
     "one_query": on(index, "kneighbors", POINTS[:1]),
     "large_k": on(index, "kneighbors", POINTS[:100], 500),
+    "radius_manhattan": lambda: (
+        f.NearestNeighbors(radius=60, p=1).fit(POINTS).radius_neighbors(POINTS[:9])
+    ),
     "radius_neighbors": on(index, "radius_neighbors", POINTS[:1000]),
     "KNeighborsClassifier": on(
         lambda: f.KNeighborsClassifier(20).fit(FLAT[:8000], LABELS), "predict_proba", FLAT[:5000]

@@ -1,11 +1,12 @@
+import functools
 from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
-from scipy.io import loadmat
 
 from tests.holders import hold  # noqa: F401
+from tests.samples import yale_split
 
 settings.register_profile(
     "seeded",
@@ -35,16 +36,8 @@ def _search_on_kernels(monkeypatch):
 
 @pytest.fixture(scope="session")
 def yale(shared_data):
-    """``yale(seed)`` gives (train, labels, test, labels), with 58 and 6 photos a subject."""
-    images = loadmat(shared_data / "faces" / "Yale_data.mat")["Images"]
-    rows, labels = images.transpose(3, 2, 0, 1).reshape(38 * 64, -1), np.arange(38).repeat(64)
-
-    def split(seed):
-        places = np.random.default_rng(seed).permuted(np.tile(np.arange(64), (38, 1)), axis=1)
-        held = places.ravel() < 6
-        return rows[~held], labels[~held], rows[held], labels[held]
-
-    return split
+    """``yale(seed)`` gives a split."""
+    return functools.partial(yale_split, shared_data / "faces" / "Yale_data.mat")
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """Seeded data that is hard for PCA or for search, and the checks of the two promises."""
 
 import numpy as np
+from scipy.io import loadmat
 
 from tests import references
 
@@ -27,6 +28,15 @@ def changed(X, where, value):
 
 def whole(rows, columns, low=0, high=256, seed=0):
     return np.random.default_rng(seed).integers(low, high, (rows, columns))
+
+
+def yale_split(path, seed):
+    """(train, labels, test, labels), with 58 and 6 photos of each subject."""
+    images = loadmat(path)["Images"]
+    rows = np.ascontiguousarray(images.transpose(3, 2, 0, 1).reshape(38 * 64, -1))
+    labels = np.arange(38).repeat(64)
+    held = np.random.default_rng(seed).permuted(np.tile(np.arange(64), (38, 1)), axis=1).ravel() < 6
+    return rows[~held], labels[~held], rows[held], labels[held]
 
 
 HARD_FOR_PCA = {

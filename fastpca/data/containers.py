@@ -12,7 +12,7 @@ _NAMESPACES: dict[type, Any] = {}
 
 def is_sparse(array: Any) -> bool:
     module = sys.modules.get("scipy.sparse")
-    return module is not None and bool(module.issparse(array))
+    return type(array) is not np.ndarray and module is not None and bool(module.issparse(array))
 
 
 def is_dask(array: Any) -> bool:

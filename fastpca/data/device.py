@@ -25,7 +25,10 @@ def _adjusted(block: Any, affine: Affine) -> Any:
         values = block - shift  # which widens it in the same pass
     else:
         is_changed = shift is not None or affine.column_scale is not None or affine.touches_rows
-        values = xp.astype(block, xp.float64, copy=is_changed)
+        if xp is np:  # whose function is slower than its method
+            values = block.astype(np.float64, copy=is_changed)
+        else:
+            values = xp.astype(block, xp.float64, copy=is_changed)
         if shift is not None:
             values -= shift
     if affine.row_shift is not None:

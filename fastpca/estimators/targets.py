@@ -66,8 +66,9 @@ class Labels(NamedTuple):
             decode = Labels(self.classes, self.codes[:0]).decode
             return codes.map_blocks(decode, dtype=np.result_type(*self.classes), **single)
         codes = to_host(codes)
-        columns = [classes[codes[:, output]] for output, classes in enumerate(self.classes)]
-        return columns[0] if len(columns) == 1 else np.stack(columns, axis=1)
+        if len(self.classes) == 1:
+            return self.classes[0].take(codes[:, 0])
+        return np.stack([classes[codes[:, at]] for at, classes in enumerate(self.classes)], axis=1)
 
 
 def as_labels(y: Any, rows: int, *, many_outputs: bool) -> Labels:

@@ -37,6 +37,10 @@ def folders() -> tuple[Path, ...]:
     return tuple(Path(root, f"fastpca-{digest.hexdigest()[:20]}") for root in roots)
 
 
+def holds(name: str) -> bool:
+    return any(os.path.exists(folder / name) for folder in folders())
+
+
 def load(name: str) -> Any:
     """Return the compiled kernel of that name, or None."""
     for folder in folders():

@@ -52,6 +52,10 @@ class Kernel:
     def is_loaded(self) -> bool:
         return bool(self._compiled)
 
+    @property
+    def needs_compiling(self) -> bool:
+        return not (self._compiled or cache.holds(self.name))
+
     def load(self, for_python: bool = True) -> Any:
         """A kernel that only other kernels call needs no wrapper, and compiles sooner."""
         if for_python not in self._compiled:

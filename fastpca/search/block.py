@@ -24,14 +24,14 @@ _CHECKED_BY_NUMPY = 1 << 20  # cells
 
 
 class _ColdStart:
-    """Lets tiny searches use NumPy, whose answers have the same bits, until they have cost about
-    as much as compiling or loading a kernel would."""
+    """Lets tiny searches use NumPy, whose answers have the same bits, rather than wait for the
+    compiler, until they have done so much that more are likely to follow."""
 
-    cells_left = 3e7
+    cells_left = 4e6
 
     @classmethod
     def allows(cls, points: Any, queries: int, metric: Metric) -> bool:
-        if points.size > arithmetic.TINY_CELLS or exhaustive.is_loaded(points, metric):
+        if points.size > arithmetic.TINY_CELLS or not exhaustive.needs_compiling(points, metric):
             return False
         cells = queries * points.shape[0] * (points.shape[1] + 16) + 20_000
         if cells > cls.cells_left or metric.name == "minkowski":  # NumPy's powers round differently

@@ -26,8 +26,8 @@ def _width(points: NDArray[Any]) -> int:
     return TURNED if points.shape[1] < 60 else ABREAST
 
 
-def is_loaded(points: NDArray[Any], metric: Metric) -> bool:
-    return sweep(metric.name, _width(points)).is_loaded
+def needs_compiling(points: NDArray[Any], metric: Metric) -> bool:
+    return sweep(metric.name, _width(points)).needs_compiling
 
 
 def nearest(points: NDArray[Any], queries: NDArray[Any], k: int, metric: Metric) -> Nearest:

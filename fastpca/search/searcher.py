@@ -51,16 +51,9 @@ class Searcher:
 
     def _row_bytes(self, queries: Source, k: int) -> int:
         """The working memory of one query, which bounds a block of them."""
-        array, width = queries.array, self.points.shape[1]
-        is_viewed = isinstance(array, np.ndarray) and array.flags.c_contiguous
-        copied = (
-            queries.shape[1]
-            if is_sparse(array)
-            else 0
-            if is_viewed and queries.shape[1] == width
-            else width
-        )
-        return 32 * k + 32 + 8 * copied
+        array, width, columns = queries.array, self.points.shape[1], queries.shape[1]
+        is_viewed = columns == width and isinstance(array, np.ndarray) and array.flags.c_contiguous
+        return 32 * k + 32 + 8 * (0 if is_viewed else columns if is_sparse(array) else width)
 
     def map(
         self,

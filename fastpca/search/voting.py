@@ -58,7 +58,7 @@ class Ballot(NamedTuple):
     def winners(self, found: Nearest) -> Any:
         """The winning class numbers, a column for each output."""
         if found.indices.shape[1] == 1 and not callable(self.weights):
-            return beside(self.codes[to_host(found.indices)[:, 0]], found.indices)
+            return beside(self.codes.take(to_host(found.indices)[:, 0], 0), found.indices)
         return beside(
             np.stack([each[0] for each in self._count(found, keep_tallies=False)], axis=1),
             found.indices,
