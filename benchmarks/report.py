@@ -79,7 +79,13 @@ def sections(rows, facts):
     if facts:
         lines = (f"| {title} | {fact} |" for title, fact in facts.items())
         found["resources" + suffix] = "\n".join(["| Measure | Result |", "|---|---|", *lines, ""])
-    if rows and not suffix:
+    if "gpu" in found:
+        import torch
+
+        found["gpu"] = (
+            f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}. {found['gpu']}"
+        )
+    elif rows and not suffix:
         found["machine"] = _machine() + "\n"
     return found
 

@@ -18,6 +18,7 @@ from fastpca.solvers.orthonormal import extend, orthonormalise
 from fastpca.solvers.request import EPSILON, Pairs, Wanted
 
 _NEGLIGIBLE = 1e-15  # of the largest eigenvalue: a little under the least that is promised
+_LEAST_DEFLATED_SIDE = 200  # below, QR costs less than subtracting the known directions
 
 
 def resolved_count(values: Any, noise: Any, tolerance: float) -> int:
@@ -83,7 +84,11 @@ def resolve(
         )
         found, locked = None, pairs.vectors[:known]
         by_gram = math.inf
-        if known and routes.direct_bytes(side, full=True) < memory_limit():
+        if (
+            known
+            and side > _LEAST_DEFLATED_SIDE
+            and routes.direct_bytes(side, full=True) < memory_limit()
+        ):
             by_gram = routes.deflation_cost(rows, side, known, rest.rank, rest.tolerance)
         by_krylov = routes.krylov_cost(left, rest.rank, rest.tolerance, step_cost)
         if not is_near and min(by_krylov, by_gram) < by_qr:
