@@ -156,7 +156,7 @@ class NearestNeighbors(Neighbors):
         self.radius = radius
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Build the index."""
+        """Check the rows and refer to them. The index waits for a search that repays it."""
         self._build(as_input(X))
         return self
 
@@ -241,7 +241,7 @@ class KNeighborsTransformer(Neighbors, Transformer):
         return self.n_samples_fit_
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Build the index."""
+        """Check the rows and refer to them. The index waits for a search that repays it."""
         parameters.choice(self.mode, "mode", _MODES)
         self._build(as_input(X))
         return self

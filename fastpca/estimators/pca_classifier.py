@@ -189,7 +189,7 @@ class PCAClassifier(RecipeClassifier):
         self.progress = progress
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Find the components, and index the training rows' scores. Labels may be of any type."""
+        """Find the components, and keep the training rows' scores. Labels may be of any type."""
         given = as_input(X)
         labels = targets.as_labels(y, given.source.shape[0], many_outputs=False)
         with Threads(self.n_jobs), Progress(self.progress):

@@ -109,7 +109,7 @@ class KNeighborsClassifier(_Supervised, Voting):
     """
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Build the index."""
+        """Check the rows and refer to them. The index waits for a search that repays it."""
         given = as_input(X)
         labels = targets.as_labels(y, given.source.shape[0], many_outputs=True)
         check_weights(self.weights)
@@ -127,7 +127,7 @@ class KNeighborsRegressor(_Supervised, Scored):
     _kind = "regressor"
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Build the index."""
+        """Check the rows and refer to them. The index waits for a search that repays it."""
         given = as_input(X)
         values = targets.as_targets(y, given.source.shape[0])
         values = values.astype(np.float32 if values.dtype == np.float32 else np.float64)

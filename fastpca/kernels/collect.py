@@ -15,7 +15,8 @@ from fastpca.kernels.jit import Kernel, call, helper
 from fastpca.kernels.ranking import NOBODY, follows, replace_worst, sort
 from fastpca.kernels.rows import BATCH, Rows, fetch
 from fastpca.kernels.span import Float64s, Int32s, Int64s, local
-from fastpca.kernels.vector import load, maximum, minimum, shifted_in, splat, store
+from fastpca.kernels.transfer import load, store
+from fastpca.kernels.vector import maximum, minimum, shifted_in, splat
 
 UNDERFLOW = 1e-290
 _ANTICIPATED_BYTES = 4096

@@ -11,8 +11,8 @@ from fastpca.kernels.rows import Rows, fetch
 from fastpca.kernels.scan import Search
 from fastpca.kernels.span import Float64s, Int32s, Int64s, length
 from fastpca.kernels.tasks import cancelled, claimed
+from fastpca.kernels.transfer import load
 from fastpca.kernels.tree import AXES, Tree, coordinates, gap_squared
-from fastpca.kernels.vector import load
 
 
 class Tour(NamedTuple):

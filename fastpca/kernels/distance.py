@@ -12,17 +12,15 @@ from numba import float64
 
 from fastpca.kernels.jit import family, helper
 from fastpca.kernels.span import Float64s, Int64s, length, local
+from fastpca.kernels.transfer import load, loading_apart, store
 from fastpca.kernels.vector import (
     Vector,
     absolute,
     largest,
-    load,
-    loading_apart,
     maximum,
     power,
     reducing,
     splat,
-    store,
     widening,
 )
 
@@ -55,7 +53,20 @@ def summing(term: Callable[..., Any], width: int, by_maximum: bool = False) -> A
     load_runs, load_column = (loading_apart(kind, 1 if turned else width) for kind in (Runs, Sums))
 
     @helper
+    def add_singly(
+        result: Any, a: Float64s, b: Float64s, pitch: int, at: int, end: int, p: float
+    ) -> Any:
+        for column in range(at, at + LANES - 1):  # a constant count, so that this unrolls
+            if column >= end:
+                break
+            own = splat(Sums, a[column])
+            result = join(result, lanewise(own, load_column(b, column * step, pitch), p))
+        return result
+
+    @helper
     def add_terms(a: Float64s, b: Float64s, pitch: int, order: Int64s, p: float) -> Any:
+        if turned and order[1] < LANES:  # apart, so that it is lifted out of the caller's loop
+            return add_singly(splat(Sums, 0), a, b, pitch, 0, order[1], p)
         pending, height, run = local(float64, _PENDING_SUMS), 0, 0
         while True:
             at, end, result = order[run], order[run + 1], splat(Sums, 0)
@@ -65,11 +76,7 @@ def summing(term: Callable[..., Any], width: int, by_maximum: bool = False) -> A
                     terms = lanewise(widen(load(Line, a, at)), load_runs(b, at * step, pitch), p)
                     lanes, at = join(lanes, terms), at + LANES
                 result = reduce(lanes)
-            for column in range(at, at + LANES - 1):  # a constant count, so that this unrolls
-                if column >= end:
-                    break
-                own = splat(Sums, a[column])
-                result = join(result, lanewise(own, load_column(b, column * step, pitch), p))
+            result = add_singly(result, a, b, pitch, at, end, p)
             if length(order) == 3:
                 return result
             for _ in range(order[run + 2]):

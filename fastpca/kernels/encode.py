@@ -17,11 +17,8 @@ from fastpca.kernels.rows import BATCH, Rows, fetch
 from fastpca.kernels.span import Float32s, Float64s, Int32s, Int64s, length, local
 from fastpca.kernels.tasks import claimed
 from fastpca.kernels.tile import widest
-from fastpca.kernels.vector import (
-    load,
-    splat,
-    store,
-)
+from fastpca.kernels.transfer import load, store
+from fastpca.kernels.vector import splat
 
 PANEL = widest(INT16) * INT16.lanes(TARGET)  # points in one tile, of either integer kind
 _BATCH_FACTS = BATCH * FACTS

@@ -14,7 +14,8 @@ from fastpca.kernels.multiply import TRANSPOSED, UPPER_TRIANGLE, VECTOR_BYTES, S
 from fastpca.kernels.pack import Matrix
 from fastpca.kernels.span import Bytes, Float64s, Int64s, length, local
 from fastpca.kernels.tasks import cancelled, claimed
-from fastpca.kernels.vector import Vector, load, splat, store, transpose
+from fastpca.kernels.transfer import load, store, transpose
+from fastpca.kernels.vector import Vector, splat
 
 PACK_COLUMNS = 192  # packed at a time, so that the float32 stage of integer kinds stays in L2
 PATCH = 96  # the side of the square of the result that one task owns

@@ -9,17 +9,8 @@ from fastpca.kernels.cpu import TARGET
 from fastpca.kernels.dot import INT8, INT16, Kind
 from fastpca.kernels.jit import Kernel, family
 from fastpca.kernels.span import Bytes, Float64s, local
-from fastpca.kernels.vector import (
-    Vector,
-    absolute,
-    convert,
-    fma,
-    largest,
-    load,
-    maximum,
-    splat,
-    store,
-)
+from fastpca.kernels.transfer import load, store
+from fastpca.kernels.vector import Vector, absolute, convert, fma, largest, maximum, splat
 
 LANES = INT16.lanes(TARGET)
 Real, Word, Wide = (Vector(element, LANES) for element in (float32, int32, float64))

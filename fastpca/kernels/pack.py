@@ -11,20 +11,8 @@ from fastpca.kernels.cpu import TARGET
 from fastpca.kernels.dot import FLOAT32, Kind
 from fastpca.kernels.jit import family
 from fastpca.kernels.span import Bytes, Float64s, length, local, prefetch, view
-from fastpca.kernels.vector import (
-    Vector,
-    absolute,
-    convert,
-    fma,
-    largest,
-    load,
-    load_first,
-    maximum,
-    nearest,
-    splat,
-    store,
-    transpose,
-)
+from fastpca.kernels.transfer import load, load_first, store, transpose
+from fastpca.kernels.vector import Vector, absolute, convert, fma, largest, maximum, nearest, splat
 
 
 class Matrix(NamedTuple):

@@ -16,7 +16,8 @@ from fastpca.kernels.multiply import PLAIN, TILE_ROWS, TRANSPOSED, VECTOR_BYTES,
 from fastpca.kernels.pack import Matrix
 from fastpca.kernels.span import Bytes, Float64s, Int64s, length
 from fastpca.kernels.tasks import cancelled, claimed
-from fastpca.kernels.vector import Vector, convert, load, splat, store, store_first, total
+from fastpca.kernels.transfer import load, store, store_first
+from fastpca.kernels.vector import Vector, convert, splat, total
 
 CHUNK = 256
 PANEL = 192  # columns of V in one task: a chunk of them stays in L2

@@ -12,17 +12,16 @@ from fastpca.kernels.distance import LANES
 from fastpca.kernels.dot import Kind
 from fastpca.kernels.jit import family, helper
 from fastpca.kernels.span import Float64s, Int32s
+from fastpca.kernels.transfer import load, store
 from fastpca.kernels.vector import (
     Vector,
     absolute,
     convert,
     fma,
     largest,
-    load,
     maximum,
     nearest,
     splat,
-    store,
     total,
 )
 

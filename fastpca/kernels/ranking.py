@@ -14,7 +14,8 @@ from fastpca.kernels.cpu import TARGET
 from fastpca.kernels.distance import LANES, Line
 from fastpca.kernels.jit import helper
 from fastpca.kernels.span import Float64s, Int64s
-from fastpca.kernels.vector import Vector, load_first, repeat, shuffle, store_first
+from fastpca.kernels.transfer import load_first, store_first
+from fastpca.kernels.vector import Vector, repeat, shuffle
 
 NOBODY = 2**62  # the index of an unfilled place; it sorts after every point
 _SHORTEST_SORTED, _LONGEST_SORTED = 4, 128 if TARGET.register_bytes == 64 else 0

@@ -11,7 +11,8 @@ from numba import uint8
 from fastpca.kernels.distance import LANES, SAFE_HIGH, SAFE_LOW, Line, summing
 from fastpca.kernels.jit import family, helper
 from fastpca.kernels.span import Bytes, Float64s, Int32s, Int64s, prefetch, view
-from fastpca.kernels.vector import Vector, at_least, convert, load, load_first, store, total
+from fastpca.kernels.transfer import load, load_first, store
+from fastpca.kernels.vector import Vector, at_least, convert, total
 
 BATCH = 32  # the most rows that are read at a time
 _ALL_LANES = (1 << LANES) - 1

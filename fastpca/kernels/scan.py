@@ -22,7 +22,8 @@ from fastpca.kernels.quantise import CODE_SUM, ERRORS, FACTS, GAIN, SCALE, SQUAR
 from fastpca.kernels.rows import Rows, fetch
 from fastpca.kernels.span import Float32s, Float64s, Int32s, local, prefetch
 from fastpca.kernels.tile import Walk, screening
-from fastpca.kernels.vector import Vector, at_least, convert, fma, load
+from fastpca.kernels.transfer import load, store
+from fastpca.kernels.vector import Vector, at_least, convert, fma, largest, maximum, splat
 
 GROUP, LANES, VECTOR_BYTES = TARGET.tile_rows, INT16.lanes(TARGET), TARGET.vector_bytes
 _SUMS = GROUP * PANEL
@@ -134,6 +135,7 @@ def scan_codes(kind: Kind) -> Callable[..., int]:
         members, stride = leaves.members[leaves.starts[leaf] :], rows.pitch // depth
         walk = Walk(steps, steps, 4 * stride, 4, 0, VECTOR_BYTES, 4 * PANEL)
         radius, sums = leaves.sizes[leaf * SIZES + RADIUS], local(int32, _SUMS)
+        scores = local(float32, PANEL)
         lines = (steps * PANEL // 16 + groups) // groups
         for top in range(0, size, PANEL):  # a panel stays in L1 for all the groups
             codes = leaves.codes[(first + top) * steps :]
@@ -149,32 +151,37 @@ def scan_codes(kind: Kind) -> Callable[..., int]:
                 )
                 while hits:
                     i, hits = trailing_zeros(hits), hits & hits - 1
-                    terms, own, lanes = search.terms[(slot + i) * TERMS :], sums[i * PANEL :], 0
+                    terms, own = search.terms[(slot + i) * TERMS :], sums[i * PANEL :]
+                    query, best = int(terms[QUERY]), splat(Real, -math.inf)
                     for at in range(0, PANEL, LANES):
                         scaled = convert(Real, load(Word, own, at)) * load(Real, scales, at)
-                        scores = fma(load(Real, heights, at), -slopes[i], scaled)
-                        lanes |= at_least(scores, thresholds[i]) << at
-                    lanes &= (1 << min(PANEL, size - top)) - 1
-                    query = int(terms[QUERY])
-                    while lanes:
-                        j, lanes = trailing_zeros(lanes), lanes & lanes - 1
-                        height, unit = heights[j] * (2 * radius * radius), terms[UNIT] * scales[j]
-                        low = terms[BASE] + height - unit * own[j]
-                        if low > pending.reaches[query]:  # which earlier lanes have tightened
-                            continue
-                        high = low + unit * terms[SLACK] + height * 2.0**-18 + terms[MARGIN]
-                        if admit(goal, pending, query, members[top + j], low, high):
-                            call(
-                                search.settle,
-                                goal,
-                                answers,
-                                pending,
-                                query,
-                                rows,
-                                leaves.next_copy,
-                                0,
+                        line = fma(load(Real, heights, at), -slopes[i], scaled)
+                        store(line, scores, at)
+                        best = maximum(line, best)
+                    # For one neighbour, the best score goes first, and as a rule leaves few others.
+                    left, bar = (1 << min(PANEL, size - top)) - 1, thresholds[i]
+                    is_hasty = goal.k == 1 and bar == -math.inf
+                    bar = largest(best) if is_hasty else bar
+                    for _ in range(1 + is_hasty):
+                        lanes = 0
+                        for at in range(0, PANEL, LANES):
+                            lanes |= at_least(load(Real, scores, at), bar) << at
+                        lanes, left = lanes & left, left & ~lanes
+                        while lanes:
+                            j, lanes = trailing_zeros(lanes), lanes & lanes - 1
+                            height, unit = (
+                                heights[j] * (2 * radius * radius),
+                                terms[UNIT] * scales[j],
                             )
-                    thresholds[i] = _threshold(terms, pending.reaches[query])
+                            low = terms[BASE] + height - unit * own[j]
+                            if low > pending.reaches[query]:  # which earlier lanes have tightened
+                                continue
+                            high = low + unit * terms[SLACK] + height * 2.0**-18 + terms[MARGIN]
+                            if admit(goal, pending, query, members[top + j], low, high):
+                                copies = leaves.next_copy
+                                call(search.settle, goal, answers, pending, query, rows, copies, 0)
+                        thresholds[i] = _threshold(terms, pending.reaches[query])
+                        bar = thresholds[i]
         return uncoded
 
     return scan_codes

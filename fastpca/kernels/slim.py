@@ -16,18 +16,8 @@ from fastpca.kernels.jit import Kernel, call, family
 from fastpca.kernels.pack import Matrix
 from fastpca.kernels.span import Bytes, Float64s, Int64s, length, local, prefetch, view
 from fastpca.kernels.tasks import cancelled, claimed
-from fastpca.kernels.vector import (
-    Vector,
-    convert,
-    fma,
-    load,
-    load_first,
-    splat,
-    store,
-    store_first,
-    total,
-    transpose,
-)
+from fastpca.kernels.transfer import load, load_first, store, store_first, transpose
+from fastpca.kernels.vector import Vector, convert, fma, splat, total
 
 SIDE, RUN = 8, 32  # a window's height is whole runs, each enough to hide an addition's latency
 _SQUARE = SIDE * SIDE

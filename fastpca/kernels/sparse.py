@@ -14,7 +14,8 @@ from numba import float64
 from fastpca.kernels.jit import family
 from fastpca.kernels.span import Bytes, Float64s, Int64s, view
 from fastpca.kernels.tasks import claimed
-from fastpca.kernels.vector import Vector, fma, load, splat, store
+from fastpca.kernels.transfer import load, store
+from fastpca.kernels.vector import Vector, fma, splat
 
 WIDTH = 16
 Line = Vector(float64, WIDTH)

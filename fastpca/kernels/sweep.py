@@ -1,7 +1,7 @@
 """The search with no index: every distance exactly, for a vector of points at a time.
 
-A panel of points is read as float64 and turned, so that each lane holds one point and a query's
-distances come out with no sum across lanes. They have the same bits as `measure` gives.
+A panel of points is read as float64 and, if its rows are short, turned, so that each lane holds one
+point and no sum crosses lanes. The distances have the same bits as `measure` gives.
 """
 
 import math
@@ -17,7 +17,8 @@ from fastpca.kernels.ranking import NOBODY, follows, replace_worst, sort
 from fastpca.kernels.rows import Rows
 from fastpca.kernels.span import Bytes, Float64s, Int64s, local, prefetch
 from fastpca.kernels.tasks import cancelled, claimed
-from fastpca.kernels.vector import at_most, load, splat, store, transpose
+from fastpca.kernels.transfer import load, store, transpose
+from fastpca.kernels.vector import Vector, at_most, minimum, smallest, splat
 
 MOST_POINTS = 56  # in a panel, so that a bit for each fits a positive int64
 _SQUARE = LANES * LANES
@@ -66,6 +67,7 @@ def _turn(
 @family
 def sweep(metric: str, width: int) -> Callable[..., int]:
     add_terms, finish, largest_sum = rules(metric, width)
+    Sums = Vector(float64, width)
 
     def sweep(
         queue: Int64s,
@@ -81,11 +83,8 @@ def sweep(metric: str, width: int) -> Callable[..., int]:
         of queries and a value for each. Returns whether a value is not finite."""
         total, _, k, block, shares, height = division
         pitch, sums = points.pitch, local(float64, MOST_POINTS)
-        batch, panel, asked = (
-            room,
-            room[(width == TURNED) * height * pitch :],
-            room[2 * height * pitch :],
-        )
+        batch, asked = room, room[2 * height * pitch :]
+        panel = room[height * pitch :] if width == TURNED else batch
         limits = asked[block * pitch :]
         is_dense = points.row_bytes <= points.stride < 2 * points.row_bytes
         fetches = (points.stride + pitch - 1) // pitch if is_dense else 0
@@ -93,6 +92,8 @@ def sweep(metric: str, width: int) -> Callable[..., int]:
             first, share = task // shares * block, task % shares
             count = min(block, division.queries - first)
             start, end = (share * division.queries + first) * k, (share + 1) * total // shares
+            # Turning fetches the next panel. Without it, the queries share that out.
+            ahead = height * pitch * fetches // (64 * count) if width != TURNED and count > 2 else 0
             for at in range(0, height * pitch, LANES):  # stale values could be slow subnormals
                 store(splat(Line, 0), batch, at)
             if _read(queries, first, count, asked):
@@ -109,22 +110,32 @@ def sweep(metric: str, width: int) -> Callable[..., int]:
                 if width == TURNED and count:
                     _turn(batch, size, pitch, panel, coming, fetches)
                 for query in range(count):
-                    row, hits = asked[query * pitch :], 0
+                    for line_number in range(query * ahead, (query + 1) * ahead):
+                        prefetch(coming, 64 * line_number)
+                    row, least = asked[query * pitch :], splat(Sums, math.inf)
                     for at in range(0, size, width):
                         line = add_terms(row, panel[at * pitch :], pitch, points.order, p)
                         store(line, sums, at)
-                        hits |= at_most(line, limits[query]) << at
-                    hits &= (1 << size) - 1
-                    if not hits:
+                        least = minimum(line, least)
+                    limit, left = limits[query], (1 << size) - 1
+                    if not at_most(least, limit):
                         continue
                     best, numbers = distances[start + query * k :], indices[start + query * k :]
-                    while hits:
-                        i, hits = trailing_zeros(hits), hits & hits - 1
-                        distance = finish(sums[i], row, batch[i * pitch :], points.columns, p)
-                        if follows(best[0], numbers[0], distance, top + i):
-                            replace_worst(best, numbers, k, distance, top + i)
-                    # Points come in order of index, so none can beat a distance of 0.
-                    limits[query] = largest_sum(best[0], p) if best[0] else -1.0
+                    # For one neighbour, the least sum goes first, and as a rule leaves no other.
+                    bound = smallest(least) if k == 1 else limit
+                    for _ in range(1 + (k == 1)):
+                        hits = 0
+                        for at in range(0, size, width):
+                            hits |= at_most(load(Sums, sums, at), bound) << at
+                        hits, left = hits & left, left & ~hits
+                        while hits:
+                            i, hits = trailing_zeros(hits), hits & hits - 1
+                            distance = finish(sums[i], row, batch[i * pitch :], points.columns, p)
+                            if follows(best[0], numbers[0], distance, top + i):
+                                replace_worst(best, numbers, k, distance, top + i)
+                        bound = largest_sum(best[0], p)
+                    # Panels come in order of index, so no later point can beat a distance of 0.
+                    limits[query] = bound if best[0] else -1.0
             for at in range(start, start + count * k, k):
                 sort(distances[at:], indices[at:], k)
         return 0

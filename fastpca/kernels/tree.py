@@ -14,7 +14,8 @@ from fastpca.kernels.jit import Kernel, call, helper
 from fastpca.kernels.rows import BATCH, Rows, fetch
 from fastpca.kernels.span import Float64s, Int32s, Int64s, length, local
 from fastpca.kernels.tasks import claimed
-from fastpca.kernels.vector import fma, load, maximum, minimum, splat, store, total
+from fastpca.kernels.transfer import load, store
+from fastpca.kernels.vector import fma, maximum, minimum, splat, total
 
 AXES = LANES
 BOX = 2 * AXES

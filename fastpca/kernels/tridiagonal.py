@@ -11,7 +11,8 @@ from numba import float64
 
 from fastpca.kernels.jit import Kernel, helper
 from fastpca.kernels.span import Float64s, local
-from fastpca.kernels.vector import Vector, fma, load, splat, store, total, where_negative
+from fastpca.kernels.transfer import load, store
+from fastpca.kernels.vector import Vector, fma, splat, total, where_negative
 
 LANES, BATCH = 8, 32  # BATCH values are sought at once, which hides a division's latency
 Line, Batch = Vector(float64, LANES), Vector(float64, BATCH)

@@ -67,7 +67,9 @@ def may_repay_an_index(
     each = 100 + columns / 2 + k * (20 + columns / 7) + _ranking_cost(count, k)
     cost = 12_000 + max(queries, 4) * _scan_cost(shape, INT8) + queries * each
     cost += 0 if is_built else 45_000 + _coding_cost(shape)
-    return _can_rule_out(shape, k, metric) and cost < exhaustive_cost(shape, queries, k, metric)
+    direct = exhaustive_cost(shape, queries, k, metric)
+    # In a large job a near tie goes to the index, whose tree may also meet near points sooner.
+    return _can_rule_out(shape, k, metric) and cost < max(direct, 1.25 * direct - _TREE_COST)
 
 
 def _byte_error(sample: NDArray[np.float64]) -> float:
@@ -111,7 +113,10 @@ def choose(points: NDArray[Any], metric: Metric, queries: float, k: int) -> Plan
         leaf = min(leaf, max(PANEL, int(crowding * count / 2)))
     scans = queries * (_scan_cost(shape, kind) + crowding * count * miss)
     tree = _TREE_COST + _coding_cost(shape) * 1.2
-    fits = kind is INT8 or columns <= _MOST_PADDED_COLUMNS
+    is_too_long = columns > _MOST_PADDED_COLUMNS
+    # About a centre in their own cluster, the points need no finer codes than bytes.
+    tree_kind = INT8 if is_too_long and crowding > 0.01 and TARGET.has_byte_dot else kind
+    fits = tree_kind is INT8 or not is_too_long
     if fits and count >= 2 * leaf and 0.7 * scans > tree and direct > tree + _coding_cost(shape):
-        return Plan(True, True, kind, leaf, unsorted_leaf)
+        return Plan(True, True, tree_kind, leaf, unsorted_leaf)
     return Plan(False, not crowding or scans <= direct, kind, leaf, unsorted_leaf)

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -92,6 +94,17 @@ def test_every_length_of_ranking(plan, k):
     assert_exact(fastpca.knn(X, X[:5] + 0.05, k), X, X[:5] + 0.05)
 
 
+def test_many_threads_make_the_first_searches_of_one_model():
+    X, queries = gaussian(30_000, 6), gaussian(200, 6, 1)
+    model = fastpca.NearestNeighbors(3).fit(X)
+    with ThreadPoolExecutor(8) as threads:
+        parts = list(threads.map(model.kneighbors, np.split(queries, 100)))
+    assert_exact([np.vstack(side) for side in zip(*parts, strict=True)], X, queries)
+    with pytest.raises(ValueError, match="NaN at row 1, column 0"):
+        model.kneighbors(queries[:2] * [[1], [np.nan]])
+    assert_exact(model.kneighbors(queries[:2]), X, queries[:2])
+
+
 def test_an_index_is_built_for_the_second_search_or_a_large_first():
     X = gaussian(50_000, 20)
     few, many = (fastpca.NearestNeighbors(2).fit(X) for _ in range(2))
@@ -102,6 +115,17 @@ def test_an_index_is_built_for_the_second_search_or_a_large_first():
     ):
         assert_exact(model.kneighbors(queries), X, queries)
         assert (model._searcher.held._index is not None) == is_built
+
+
+@pytest.mark.parametrize("columns", [3, 40, 500])
+def test_tight_clusters_get_a_tree_for_fewer_queries_than_other_data(columns):
+    metric = parse_metric("euclidean")
+    tight, even = (
+        HARD_FOR_SEARCH[name](20_000, columns, 0) for name in ("far clusters", "gaussian")
+    )
+    assert not routes.choose(even, metric, 150, 5).partitioned
+    plan = routes.choose(tight, metric, 150, 5)
+    assert plan.partitioned or not plan.coded
 
 
 def test_fit_refuses_a_bad_cell_among_many():
