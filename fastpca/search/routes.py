@@ -18,7 +18,7 @@ from fastpca.search.metrics import Metric
 _GAUSSIAN_ERROR = 0.007  # of a vector rounded to int8, over its length
 _MOST_PADDED_COLUMNS = 400  # beyond, a tree's part-filled int16 panels would break the size limit
 _PLACES = np.arange(1, 41) * 0.6180339887 % 1  # of sampled rows: spread out, in step with no period
-_WORTH_A_SAMPLE = 1e6
+_WORTH_A_SAMPLE, _WORTH_A_CLOSER_LOOK = 3e5, 5e6
 _TREE_COST = 500_000  # before its cost for each point
 
 
@@ -99,11 +99,11 @@ def choose(points: NDArray[Any], metric: Metric, queries: float, k: int) -> Plan
     direct, miss = exhaustive_cost(shape, queries, k, metric), columns / 4 + 25
     error, sample = _GAUSSIAN_ERROR, None
     if count > 2 * len(_PLACES) and direct > _WORTH_A_SAMPLE + 2000 * columns:
-        places = _PLACES[: None if direct > 10 * _WORTH_A_SAMPLE else 20]
+        places = _PLACES[: None if direct > _WORTH_A_CLOSER_LOOK else 20]
         sample = points[(places * count).astype(np.intp)].astype(np.float64)
         if metric.name == "cosine":
             sample /= np.sqrt(np.vecdot(sample, sample))[:, None] + 1e-300
-        error = _byte_error(sample) if direct > 3 * _WORTH_A_SAMPLE else error
+        error = _byte_error(sample) if direct > _WORTH_A_CLOSER_LOOK else error
     # Distances crowd together as the root of the dimension, so an error lets more through.
     extra = min(count, k * math.expm1(min(20, 5 * error * math.sqrt(columns))))
     is_fine = extra * (columns / 4 + 60) < count * columns / 500
