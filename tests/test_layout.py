@@ -40,7 +40,8 @@ def test_references_are_independent():
     assert set(imports(Path(__file__).with_name("references.py"))) == {"numpy"}
 
 
-def test_import_and_a_tiny_job_need_no_extra_and_no_kernel():
+def test_import_and_a_tiny_job_need_no_extra_and_no_kernel(monkeypatch, tmp_path):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))  # a kernel already compiled would be used
     script = """
 import sys, numpy, fastpca
 from fastpca.kernels.jit import Kernel
