@@ -19,12 +19,11 @@ def on_device(small, monkeypatch):
     return lambda array: torch.asarray(array, device="cuda" if torch.cuda.is_available() else "cpu")
 
 
-def fetched(job, calls, small):
+def fetched(job, calls, small, known_wrong=()):
     """Fetching a result also waits for the device."""
     calls = {name: lambda call=call: call().cpu().numpy() for name, call in calls.items()}
     if small:
-        for call in calls.values():
-            assert call().shape == calls[jobs.OURS]().shape
+        assert all(job.error(calls[name]()) < 0.1 for name in calls if name not in known_wrong)
     return job._replace(calls=calls, accurate_peers_only=False)
 
 
@@ -68,4 +67,5 @@ def test_search(kind, rows, columns, count, k, on_device, size, small, compare):
         ),
     }
     title = f"Search, {kind} {rows:,}×{columns} f32, {count:,}, k={k}"
-    compare("gpu", title, fetched(jobs.search(*hosts, k), calls, small))
+    known_wrong = ["cdist"] if k == 100 else []  # float32 misorders so many close neighbours
+    compare("gpu", title, fetched(jobs.search(*hosts, k), calls, small, known_wrong))

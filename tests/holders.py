@@ -5,6 +5,7 @@ import pytest
 from scipy import sparse
 
 from fastpca.data import containers, sources
+from fastpca.data.containers import to_host
 
 ON_DEVICE = ["strict", "torch", "cuda", "cuda cupy"]
 KINDS = [
@@ -70,3 +71,9 @@ def hold(request, tmp_path, monkeypatch):
 
     contain.kind = kind
     return contain
+
+
+def on_host(model):
+    for name in ("explained_variance_", "components_"):
+        setattr(model, name, to_host(getattr(model, name)))
+    return model

@@ -8,7 +8,7 @@ from fastpca.data import containers
 from fastpca.data.containers import to_host
 from fastpca.search import screen
 from tests import references
-from tests.holders import ON_DEVICE
+from tests.holders import ON_DEVICE, on_host
 from tests.samples import (
     HARD_FOR_SEARCH,
     assert_accurate,
@@ -105,11 +105,7 @@ def test_products_in_panels(hold, columns):
     np.testing.assert_allclose(
         to_host(fastpca.covariance(hold(X))), expected, rtol=1e-12, atol=1e-20
     )
-    model = fastpca.PCA(9).fit(hold(X))
-    model.components_, model.explained_variance_ = map(
-        to_host, (model.components_, model.explained_variance_)
-    )
-    assert_accurate(model, X)
+    assert_accurate(on_host(fastpca.PCA(9).fit(hold(X))), X)
 
 
 @pytest.mark.parametrize("hold", ["torch"], indirect=True)

@@ -6,7 +6,7 @@ import pytest
 import fastpca
 from fastpca.data.containers import to_host
 from tests import references
-from tests.holders import ON_DEVICE
+from tests.holders import ON_DEVICE, on_host
 from tests.samples import (
     HARD_FOR_PCA,
     HARD_FOR_SEARCH,
@@ -16,12 +16,6 @@ from tests.samples import (
     decaying,
     gaussian,
 )
-
-
-def on_host(model):
-    for name in ("explained_variance_", "components_"):
-        setattr(model, name, to_host(getattr(model, name)))
-    return model
 
 
 @pytest.mark.parametrize("name", ["decaying", "large offset", "steep", "low rank", "bytes"])
