@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from fastpca.blocks.array_types import AnyMatrix, Array, SparseMatrix
 from fastpca.blocks.containers import is_device_array, is_sparse, namespace, take_rows, to_device_of
 from fastpca.blocks.cutting import slices
 from fastpca.blocks.finite import check_finite
+from fastpca.runtime.machine import MACHINE
 from fastpca.search import ownership, search_plan
 from fastpca.search.engines.engine import Engine, PlannedPoints, plan_points
 from fastpca.search.engines.engine_table import ENGINES
@@ -41,13 +42,16 @@ class PointSet:
     them. Any number of threads may search at once.
     """
 
+    # Brute force is one kernel, and an index six. So a process may spend this many more ns on it
+    # before it compiles those. It only steers, so an update that threads lose does no harm.
+    _brief_allowance: ClassVar[float] = MACHINE.search.brief_search
+
     def __init__(self, points: AnyMatrix, metric: Metric, queries: float, k: int) -> None:
         self.points = points
         by_cells = stays_sparse(points, metric, queries, k)
         self.job = Job(tuple(points.shape), is_device_array(points), metric, queries, k, by_cells)
         self.engines: dict[EngineKind, Engine] = {}
         self._planned: PlannedPoints | None = None
-        self._queries_seen = 0  # roughly, as threads may race
         self._locks: dict[int, threading.RLock] = {}
 
     def __reduce__(self) -> tuple[Callable[..., Self], tuple[AnyMatrix, Metric, float, int]]:
@@ -85,9 +89,9 @@ class PointSet:
     def _engine_for(self, queries: Array, k: int) -> Engine:
         kind = choose_engine(self._plan().plan, queries.shape[0], k)
         if kind is EngineKind.INTEGER_INDEX and kind not in self.engines:
-            self._queries_seen += queries.shape[0]
-            expected = 0 if self.job.is_kept else self.job.queries
-            if search_plan.is_brief_search(self.job, max(expected, self._queries_seen), k):
+            cost = search_plan.cost_of_waiting(self.job, queries.shape[0], k)
+            if cost < PointSet._brief_allowance:
+                PointSet._brief_allowance -= cost
                 kind = EngineKind.BRUTE_FORCE
         return self._engine(kind)
 

@@ -134,12 +134,12 @@ def has_few_points(job: Job) -> bool:
     return is_few and not (job.is_on_device or job.is_sparse)
 
 
-def is_brief_search(job: Job, queries: float, k: int) -> bool:
-    """Whether brute force, which is one kernel, ends too soon to repay compiling an index's six."""
+def cost_of_waiting(job: Job, queries: int, k: int) -> float:
+    """Of brute force, for a call whose index has not been built. Infinite if it must not wait."""
     if k == WITHIN_RADIUS or not has_few_points(job):
-        return False
-    cost = search_costs.exhaustive_cost(job.shape, queries, k, job.metric)
-    return cost < MACHINE.search.brief_search
+        return math.inf
+    batch = queries if job.is_kept else max(queries, job.queries)
+    return search_costs.exhaustive_cost(job.shape, batch, k, job.metric)
 
 
 def stays_sparse(

@@ -122,7 +122,7 @@ class Searcher:
 
     def build_index(self) -> None:
         """Build any index now, so that every query takes the same time. Unpickling a searcher
-        that is kept does the same. A few points get theirs only once they have many queries."""
+        that is kept does the same. A few points get theirs when a search first needs it."""
         if self.held is not None and not has_few_points(self.held.job):
             self.held.build_index()
 

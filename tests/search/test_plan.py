@@ -8,7 +8,15 @@ import pytest
 
 from fastpca.search.engines.engine_table import ENGINES
 from fastpca.search.metrics import parse_metric
-from fastpca.search.search_plan import EngineKind, Job, Statistics, choose_engine, plan_search
+from fastpca.search.point_set import PointSet
+from fastpca.search.search_plan import (
+    EngineKind,
+    Job,
+    Statistics,
+    choose_engine,
+    cost_of_waiting,
+    plan_search,
+)
 from fastpca.search.searcher import Searcher
 from fastpca.sources.cluster import Cluster
 from fastpca.sources.sliced import Sliced
@@ -79,3 +87,13 @@ def test_a_worker_builds_an_index_once_and_only_if_the_batch_repays_it(built, co
     assert len(built) == 1
     assert sent.compute(scheduler="sync")[:, 0].tolist() == list(range(count))
     assert len(built) == 1 + builds
+
+
+def test_few_points_get_an_index_once_the_process_has_searched_for_long_enough(built, monkeypatch):
+    points, queries = X[:2000], X[:100]
+    cost = cost_of_waiting(Job(points.shape, False, EUCLIDEAN, 100, 2), 100, 2)
+    monkeypatch.setattr(PointSet, "_brief_allowance", 2.5 * cost)
+    for builds in (0, 0, 1, 2):
+        found = PointSet(points, EUCLIDEAN, 100, 2).nearest(queries, 2)
+        assert_exact((found.distances, found.indices), points, queries)
+        assert len(built) == builds

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from numba import float32, int32
 
+from fastpca.kernels.compiler.conversion import convert
 from fastpca.kernels.compiler.jit import helper
 from fastpca.kernels.compiler.span import Float32s, Int32s
 from fastpca.kernels.compiler.transfer import load
-from fastpca.kernels.compiler.vector import Vector, VectorValue, convert, fma
+from fastpca.kernels.compiler.vector import Vector, VectorValue, fma
 from fastpca.kernels.knn.coding import PANEL, RADIUS, SIZES, Leaves
 from fastpca.kernels.knn.query_coding import GROUP, Search
 from fastpca.kernels.tiles.dot import INT16, Kind

@@ -6,13 +6,13 @@ from collections.abc import Callable
 import numba
 from numba import float64, int32
 
+from fastpca.kernels.compiler.conversion import convert
 from fastpca.kernels.compiler.jit import family, helper
 from fastpca.kernels.compiler.span import Float64s, Int32s
 from fastpca.kernels.compiler.transfer import load, store
 from fastpca.kernels.compiler.vector import (
     Vector,
     absolute,
-    convert,
     fma,
     largest,
     maximum,

@@ -7,11 +7,12 @@ import numba
 import numpy as np
 from numba import int32, uint8
 
+from fastpca.kernels.compiler.conversion import convert, from_half
 from fastpca.kernels.compiler.jit import call, family, helper
 from fastpca.kernels.compiler.span import Bytes, Float64s, Int32s, Int64s, local, prefetch, view
 from fastpca.kernels.compiler.tasks import claimed
 from fastpca.kernels.compiler.transfer import load, load_first, store, store_first
-from fastpca.kernels.compiler.vector import Vector, at_least, convert, from_half
+from fastpca.kernels.compiler.vector import Vector, at_least
 from fastpca.kernels.knn.exact_distance import LANES, Line
 from fastpca.runtime.machine import MACHINE
 

@@ -4,6 +4,7 @@ Both are dealt into the same *stairs*, from the top down. A query then needs onl
 own stair and above, which come first in the sorted leaf.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from numba import float32, int32, uint32
@@ -37,31 +38,24 @@ class Staircase(NamedTuple):
     sorted: Search  # with room for one leaf in place of the index, and for its `query_counts`
 
 
-@helper
-def _append_lanes(lanes: int, first: int, out: Int32s, count: int) -> int:
-    while lanes:
-        out[count] = first + trailing_zeros(lanes)
-        lanes &= lanes - 1
-        count += 1
-    return count
+def _listing(compare: Callable[..., int]) -> Callable[..., int]:
+    @helper
+    def list_places(values: Float32s, size: int, limit: float, out: Int32s) -> int:
+        """List the places of the values that compare so with the limit, and return their number."""
+        count = 0
+        for at in range(0, size, SCORE_LANES):
+            lanes = compare(load(Scores, values, at), limit)
+            while lanes:
+                out[count] = at + trailing_zeros(lanes)
+                lanes &= lanes - 1
+                count += 1
+        return count
+
+    return list_places
 
 
-@helper
-def list_near_queries(stairs: Staircase, queries: int, top: float) -> int:
-    count = 0
-    for at in range(0, queries, SCORE_LANES):
-        lanes = at_most(load(Scores, stairs.needs, at), top)
-        count = _append_lanes(lanes, at, stairs.near_queries, count)
-    return count
-
-
-@helper
-def _list_high_points(stairs: Staircase, points: int, least: float) -> int:
-    count = 0
-    for at in range(0, points, SCORE_LANES):
-        lanes = at_least(load(Scores, stairs.heights, at), least)
-        count = _append_lanes(lanes, at, stairs.high_points, count)
-    return count
+list_at_most = _listing(at_most)
+_list_at_least = _listing(at_least)
 
 
 @helper
@@ -92,7 +86,7 @@ def sort_leaf(
     first. Each stored norm is lowered in proportion to the point's height. Returns False, having
     done neither, if the pairs that this would save are too few to repay it."""
     leaves = search.leaves
-    high = _list_high_points(stairs, leaves.counts[leaf], least)
+    high = _list_at_least(stairs.heights, leaves.counts[leaf], least, stairs.high_points)
     stairs_per_unit = float32(_STAIRS / (top - least + _LEAST_RISE))
     point_ends = local(int32, _STAIRS_AND_END)  # first a count, then where the next one goes
     query_ends = local(int32, _STAIRS_AND_END)  # the same, from the last stair to the first

@@ -14,12 +14,12 @@ from typing import NamedTuple
 
 from numba import float32, float64, int32
 
+from fastpca.kernels.compiler.conversion import convert
 from fastpca.kernels.compiler.jit import call, family, helper
 from fastpca.kernels.compiler.span import Float32s, Float64s, Int32s, local
 from fastpca.kernels.compiler.transfer import load, load_first, store, store_first
 from fastpca.kernels.compiler.vector import (
     Vector,
-    convert,
     fma,
     largest,
     maximum,
@@ -57,7 +57,7 @@ from fastpca.kernels.knn.quantization import (
     SQUARED_NORM,
 )
 from fastpca.kernels.knn.query_coding import GROUP, Search, activate, make_idle
-from fastpca.kernels.knn.staircase import Staircase, list_near_queries, sort_leaf
+from fastpca.kernels.knn.staircase import Staircase, list_at_most, sort_leaf
 from fastpca.kernels.tiles.dot import Kind
 
 STRIP = 4 * SCORE_LANES  # queries whose products with the axis are summed at once
@@ -265,7 +265,7 @@ def sweep_leaf(kind: Kind) -> Callable[..., int]:
             return 0
         slack = slack_of(axis, sizes, search.rounding)
         top = find_heights(search, stairs.heights, leaf, axis, slack)
-        near = list_near_queries(stairs, count, top)
+        near = list_at_most(stairs.needs, count, top, stairs.near_queries)
         if near and sort_leaf(search, stairs, leaf, near, top, least, relative_length, active):
             _fill_slots(search, pending, sweep.queries, leaf, active, near, axis, slack)
             return call(sweep.scan_codes, stairs.sorted, answers, pending, 0, active, near)

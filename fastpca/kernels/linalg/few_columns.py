@@ -10,11 +10,12 @@ import numba
 import numpy as np
 from numba import float64
 
+from fastpca.kernels.compiler.conversion import convert
 from fastpca.kernels.compiler.jit import Kernel, call, family, helper
 from fastpca.kernels.compiler.span import Bytes, Float64s, Int64s, length, local, prefetch, view
 from fastpca.kernels.compiler.tasks import cancelled, claimed
 from fastpca.kernels.compiler.transfer import load, load_first, store, store_first, transpose
-from fastpca.kernels.compiler.vector import Vector, convert, fma, splat, total
+from fastpca.kernels.compiler.vector import Vector, fma, splat, total
 from fastpca.kernels.linalg.packing import Matrix
 from fastpca.kernels.tiles.dot import Kind
 from fastpca.runtime.machine import MACHINE

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from numba import float32, float64, int32
 
+from fastpca.kernels.compiler.conversion import convert
 from fastpca.kernels.compiler.jit import Kernel, family, helper
 from fastpca.kernels.compiler.span import Bytes, Float32s, Float64s, Int32s, length, local
 from fastpca.kernels.compiler.transfer import load, store
@@ -16,7 +17,6 @@ from fastpca.kernels.compiler.vector import (
     Vector,
     VectorValue,
     absolute,
-    convert,
     fma,
     largest,
     maximum,

@@ -10,6 +10,7 @@ import numba
 import numpy as np
 from numba import float32, float64
 
+from fastpca.kernels.compiler.conversion import convert, from_half
 from fastpca.kernels.compiler.jit import family, helper
 from fastpca.kernels.compiler.span import Bytes, Float64s, length, local, prefetch, view
 from fastpca.kernels.compiler.transfer import load, load_first, store, transpose
@@ -17,9 +18,7 @@ from fastpca.kernels.compiler.vector import (
     Vector,
     VectorValue,
     absolute,
-    convert,
     fma,
-    from_half,
     largest,
     maximum,
     nearest,

@@ -10,11 +10,12 @@ from collections.abc import Callable
 import numba
 from numba import float64
 
+from fastpca.kernels.compiler.conversion import convert
 from fastpca.kernels.compiler.jit import call, family, helper
 from fastpca.kernels.compiler.span import Bytes, Float64s, Int64s, length
 from fastpca.kernels.compiler.tasks import cancelled, claimed
 from fastpca.kernels.compiler.transfer import load, store, store_first
-from fastpca.kernels.compiler.vector import Vector, VectorValue, convert, splat, total
+from fastpca.kernels.compiler.vector import Vector, VectorValue, splat, total
 from fastpca.kernels.linalg.multiply import (
     FLOAT64_BYTES,
     PLAIN,
