@@ -22,7 +22,7 @@ These entries of the table are not fitted, and keep their values:
   `search.neighbor_per_cell`, `search.candidate`, `search.crowded_candidate`,
   `search.candidate_per_cell`, `search.byte_saving_per_cell` and `search.fewest_scanned_queries`;
 - `fit.blas_copy_per_cell`, which counts only where BLAS takes the products;
-- `search.sorting_in_pairs` and `search.brief_search`;
+- `search.sorting_in_pairs`, `search.brief_search` and `search.all_brief_searches`;
 - those of the sparse index: `search.posting`, `search.sifting`, `search.sifting_per_touched`,
   `search.sifting_per_point`, `search.finishing` and `search.finishing_per_cell`;
 - whichever of `search.scan_per_word` and `search.scan_per_cell` this CPU does not use.

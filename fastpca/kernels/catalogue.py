@@ -103,8 +103,9 @@ def _search_loops() -> Iterator[Kernel]:
     yield from (list_paths, postings.weigh, postings.link_sparse_copies)
     yield from (postings.count_postings, postings.place_lists, postings.fill_postings)
     yield from map(search_postings, Overlap)
-    widths = TRANSPOSED_ROWS, SIDE_BY_SIDE_ROWS
-    yield from starmap(search_all_pairs, product(composed_formulas(), widths))
+    for term, reduction in dict.fromkeys(formula[:2] for formula in composed_formulas()):
+        yield search_all_pairs(term, reduction, TRANSPOSED_ROWS)
+        yield search_all_pairs(term, reduction, SIDE_BY_SIDE_ROWS)
 
 
 def kernels(dtypes: Iterable[np.dtype]) -> list[tuple[Kernel, bool]]:

@@ -13,6 +13,7 @@ from fastpca.blocks.array_types import AnyMatrix, Array, SparseMatrix
 from fastpca.blocks.containers import is_device_array, is_sparse, namespace, take_rows, to_device_of
 from fastpca.blocks.cutting import slices
 from fastpca.blocks.finite import check_finite
+from fastpca.kernels.knn.tree_search import descend
 from fastpca.runtime.machine import MACHINE
 from fastpca.search import ownership, search_plan
 from fastpca.search.engines.engine import Engine, PlannedPoints, plan_points
@@ -42,9 +43,9 @@ class PointSet:
     them. Any number of threads may search at once.
     """
 
-    # Brute force is one kernel, and an index six. So a process may spend this many more ns on it
-    # before it compiles those. It only steers, so an update that threads lose does no harm.
-    _brief_allowance: ClassVar[float] = MACHINE.search.brief_search
+    # Brute force is one kernel, and an index six. So a process may spend this many more ns on brief
+    # searches before it loads those. It only steers, so an update that threads lose does no harm.
+    _brief_allowance: ClassVar[float] = MACHINE.search.all_brief_searches
 
     def __init__(self, points: AnyMatrix, metric: Metric, queries: float, k: int) -> None:
         self.points = points
@@ -88,8 +89,8 @@ class PointSet:
 
     def _engine_for(self, queries: Array, k: int) -> Engine:
         kind = choose_engine(self._plan().plan, queries.shape[0], k)
-        if kind is EngineKind.INTEGER_INDEX and kind not in self.engines:
-            cost = search_plan.cost_of_waiting(self.job, queries.shape[0], k)
+        if kind is EngineKind.INTEGER_INDEX and not descend.is_loaded:
+            cost = search_plan.brief_search_cost(self.job, queries.shape[0], k)
             if cost < PointSet._brief_allowance:
                 PointSet._brief_allowance -= cost
                 kind = EngineKind.BRUTE_FORCE

@@ -134,12 +134,13 @@ def has_few_points(job: Job) -> bool:
     return is_few and not (job.is_on_device or job.is_sparse)
 
 
-def cost_of_waiting(job: Job, queries: int, k: int) -> float:
-    """Of brute force, for a call whose index has not been built. Infinite if it must not wait."""
+def brief_search_cost(job: Job, queries: int, k: int) -> float:
+    """The cost of brute force, if it is too brief to repay compiling an index. Else infinite."""
     if k == WITHIN_RADIUS or not has_few_points(job):
         return math.inf
     batch = queries if job.is_kept else max(queries, job.queries)
-    return search_costs.exhaustive_cost(job.shape, batch, k, job.metric)
+    cost = search_costs.exhaustive_cost(job.shape, batch, k, job.metric)
+    return cost if cost < MACHINE.search.brief_search else math.inf
 
 
 def stays_sparse(

@@ -2,10 +2,12 @@
 
 import math
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from fastpca.runtime.machine import is_small_job
 from fastpca.search.engines.engine_table import ENGINES
 from fastpca.search.metrics import parse_metric
 from fastpca.search.point_set import PointSet
@@ -13,8 +15,8 @@ from fastpca.search.search_plan import (
     EngineKind,
     Job,
     Statistics,
+    brief_search_cost,
     choose_engine,
-    cost_of_waiting,
     plan_search,
 )
 from fastpca.search.searcher import Searcher
@@ -89,11 +91,16 @@ def test_a_worker_builds_an_index_once_and_only_if_the_batch_repays_it(built, co
     assert len(built) == 1 + builds
 
 
-def test_few_points_get_an_index_once_the_process_has_searched_for_long_enough(built, monkeypatch):
+@pytest.mark.parametrize(("is_loaded", "builds"), [(False, [0, 0, 1, 2]), (True, [1, 2])])
+def test_brief_searches_use_an_index_once_it_is_loaded_or_they_have_taken_long(
+    is_loaded, builds, built, monkeypatch
+):
     points, queries = X[:2000], X[:100]
-    cost = cost_of_waiting(Job(points.shape, False, EUCLIDEAN, 100, 2), 100, 2)
+    monkeypatch.setattr("fastpca.search.search_plan.is_small_job", is_small_job)
+    monkeypatch.setattr("fastpca.search.point_set.descend", SimpleNamespace(is_loaded=is_loaded))
+    cost = brief_search_cost(Job(points.shape, False, EUCLIDEAN, 100, 2), 100, 2)
     monkeypatch.setattr(PointSet, "_brief_allowance", 2.5 * cost)
-    for builds in (0, 0, 1, 2):
+    for expected in builds:
         found = PointSet(points, EUCLIDEAN, 100, 2).nearest(queries, 2)
         assert_exact((found.distances, found.indices), points, queries)
-        assert len(built) == builds
+        assert len(built) == expected

@@ -7,9 +7,10 @@ which kernels do not have.
 """
 
 import inspect
+from collections.abc import Mapping, Sequence
 
 from llvmlite.binding import ModuleRef
-from numba.core import codegen, compiler, typed_passes, untyped_passes
+from numba.core import codegen, compiler, typed_passes, types, untyped_passes
 from numba.core.compiler_machinery import PassManager
 from numba.core.registry import CPUDispatcher
 
@@ -67,6 +68,12 @@ class HelperCompiler(KernelCompiler):
 
 class Helper(CPUDispatcher):
     """A function that only kernels and other helpers can call."""
+
+    def get_call_template(
+        self, arguments: Sequence[types.Type], keywords: Mapping[str, types.Type]
+    ) -> tuple[object, ...]:
+        # Numba would compile anew for each constant argument. LLVM sees those once it inlines.
+        return tuple(super().get_call_template(tuple(map(types.unliteral, arguments)), keywords))
 
     def add_overload(self, compiled: compiler.CompileResult) -> None:
         # Numba looks a callee's IR up by its entry point. A helper has none, so it gets a token.

@@ -16,8 +16,15 @@ from fastpca.kernels.compiler.span import Bytes, Float64s, Int32s, Int64s, lengt
 from fastpca.kernels.compiler.tasks import cancelled, claimed
 from fastpca.kernels.compiler.transfer import load, store, transpose
 from fastpca.kernels.compiler.vector import Vector, at_most, minimum, smallest, splat
-from fastpca.kernels.knn.exact_distance import LANES, ROOTS, TRANSPOSED_ROWS, Line, summing_terms
-from fastpca.kernels.knn.formula import Formula, Term
+from fastpca.kernels.knn.exact_distance import (
+    LANES,
+    TRANSPOSED_ROWS,
+    Line,
+    finish,
+    largest_sum,
+    summing_terms,
+)
+from fastpca.kernels.knn.formula import Reduction, Term
 from fastpca.kernels.knn.rows import Rows, fetch
 from fastpca.kernels.knn.top_k import NOBODY, follows, replace_worst, sort
 from fastpca.runtime.machine import MACHINE
@@ -90,10 +97,9 @@ def _transpose_panel(
                 store(load(Line, square, i * LANES), panel, top * pitch + (left + i) * LANES)
 
 
-def _ranking(formula: Formula, width: int) -> Callable[..., float]:
-    finish, largest_sum = ROOTS[formula.root]
+def _ranking(term: Term, width: int) -> Callable[..., float]:
     Sums = Vector(float64, width)
-    can_be_negative = formula.term is Term.NEGATED_PRODUCT
+    can_be_negative = term is Term.NEGATED_PRODUCT
 
     @helper
     def rank(
@@ -104,6 +110,7 @@ def _ranking(formula: Formula, width: int) -> Callable[..., float]:
         points: Rows,
         first: int,
         count: int,
+        root: int,
         p: float,
         k: int,
         distances: Float64s,
@@ -125,10 +132,11 @@ def _ranking(formula: Formula, width: int) -> Callable[..., float]:
             while hits:
                 i = trailing_zeros(hits)
                 hits &= hits - 1
-                distance = finish(sums[i], query, batch[i * points.pitch :], points.columns, p)
+                row = batch[i * points.pitch :]
+                distance = finish(root, sums[i], query, row, points.columns, p)
                 if follows(distances[0], indices[0], distance, first + i):
                     replace_worst(distances, indices, k, distance, first + i)
-            limit = largest_sum(distances[0], p)
+            limit = largest_sum(root, distances[0], p)
         # Panels come in order of index, so no later point can beat a distance of 0.
         return limit if distances[0] or can_be_negative else _NO_SUM
 
@@ -136,9 +144,9 @@ def _ranking(formula: Formula, width: int) -> Callable[..., float]:
 
 
 @family
-def search_all_pairs(formula: Formula, width: int) -> Callable[..., int]:
-    add_terms = summing_terms(formula, width)
-    rank = _ranking(formula, width)
+def search_all_pairs(term: Term, reduction: Reduction, width: int) -> Callable[..., int]:
+    add_terms = summing_terms(term, reduction, width)
+    rank = _ranking(term, width)
     Sums = Vector(float64, width)
     is_transposed = width == TRANSPOSED_ROWS
 
@@ -147,13 +155,16 @@ def search_all_pairs(formula: Formula, width: int) -> Callable[..., int]:
         points: Rows,
         queries: Rows,
         division: Division,
+        root: int,
         p: float,
         distances: Float64s,
         indices: Int64s,
         room: Float64s,
     ) -> int:
         """Store each group's k nearest, as groups × queries × k. `room` holds two panels, a block
-        of queries and a value for each. Returns whether a value is not finite."""
+        of queries and a value for each. Returns whether a value is not finite.
+
+        The root is an argument, so that the Euclidean and the cosine distance share one kernel."""
         k = division.k
         pitch = points.pitch
         panel_values = division.panel * pitch
@@ -213,7 +224,7 @@ def search_all_pairs(formula: Formula, width: int) -> Callable[..., int]:
                     best = distances[first_answer + query * k :]
                     numbers = indices[first_answer + query * k :]
                     limits[query] = rank(
-                        sums, limit, row, batch, points, top, size, p, k, best, numbers
+                        sums, limit, row, batch, points, top, size, root, p, k, best, numbers
                     )
             for at in range(first_answer, first_answer + count * k, k):
                 sort(distances[at:], indices[at:], k)

@@ -8,7 +8,7 @@ Inside kernels, `Any` stands for a SIMD vector, which has no Python type.
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from numba import float64
 
@@ -48,6 +48,11 @@ LONGEST_RUN = 128  # NumPy halves a sum of more terms than this
 _PENDING_SUMS = 32 * LANES  # room for a vector of sums at each level of halving
 _LARGEST_MULTIPLIED_POWER = 16  # whole powers up to this are cheaper as repeated products
 _ROOT_MARGIN = 2.0**-30  # far more than the relative error of a power and its root
+
+# Kernels know a root by its number.
+_NO_ROOT = Root.NONE.value
+_SQUARE_ROOT = Root.SQUARE_ROOT.value
+_HALF = Root.HALF.value
 
 
 def summation_order(count: int, start: int = 0) -> list[int]:
@@ -161,61 +166,51 @@ def largest_difference(a: Float64s, b: Float64s, columns: int) -> float:
     return largest(extreme)
 
 
-class RootRules(NamedTuple):
-    """The helpers that go from a sum of terms to a distance, and back."""
-
-    finish: Callable[..., float]  # (sum, query, row, columns, p): the distance
-    largest_sum: Callable[..., float]  # (distance, p): a larger sum gives a larger distance
-
-
-def _rescaling_root(*, is_square: bool) -> RootRules:
+@helper
+def _rescaled_root(
+    result: float, query: Float64s, row: Float64s, columns: int, p: float, is_square: bool
+) -> float:
     """The square or p-th root. A sum outside the safe range is taken again, in units of the
     largest difference."""
-
-    @helper
-    def finish(result: float, query: Float64s, row: Float64s, columns: int, p: float) -> float:
-        unit = 1.0
-        if not SAFE_LOW < result < SAFE_HIGH:
-            unit = largest_difference(query, row, columns)
-            result = unit
-            if 0 < unit < math.inf:
-                result = 0.0
-                for j in range(columns):
-                    ratio = abs(query[j] - row[j]) / unit
-                    result += ratio * ratio if is_square else ratio**p
-        if is_square:
-            return math.sqrt(result) * unit
-        return float(result ** (1 / p) * unit)
-
-    @helper
-    def largest_sum(distance: float, p: float) -> float:
-        result = distance * distance if is_square else distance**p
-        result *= 1 + (1 + p) * _ROOT_MARGIN
-        return result + SAFE_LOW if result < SAFE_HIGH else math.inf
-
-    return RootRules(finish, largest_sum)
+    unit = 1.0
+    if not SAFE_LOW < result < SAFE_HIGH:
+        unit = largest_difference(query, row, columns)
+        result = unit
+        if 0 < unit < math.inf:
+            result = 0.0
+            for j in range(columns):
+                ratio = abs(query[j] - row[j]) / unit
+                result += ratio * ratio if is_square else ratio**p
+    if is_square:
+        return math.sqrt(result) * unit
+    return float(result ** (1 / p) * unit)
 
 
-def _half(result: float, query: Float64s, row: Float64s, columns: int, p: float) -> float:
-    """`preparation` marks a zero vector in the column after its last."""
+@helper
+def finish(
+    root: int, result: float, query: Float64s, row: Float64s, columns: int, p: float
+) -> float:
+    """The distance that a sum of terms stands for. `root` is the value of a `Root`."""
+    if root == _NO_ROOT:
+        return result
+    if root != _HALF:
+        return _rescaled_root(result, query, row, columns, p, root == _SQUARE_ROOT)
     half = result / 2
     is_orthogonal = abs(half - 1) <= ORTHOGONAL_ROUNDING
+    # `preparation` marks a zero vector in the column after its last.
     return 1.0 if is_orthogonal or query[columns] or row[columns] else half
 
 
-def _largest_sum_for_half(distance: float, p: float) -> float:
-    return 2 * distance * (1 + 2 * ORTHOGONAL_ROUNDING) + SAFE_LOW
-
-
-ROOTS = {
-    Root.NONE: RootRules(
-        helper(lambda result, query, row, columns, p: result),
-        helper(lambda distance, p: distance),
-    ),
-    Root.SQUARE_ROOT: _rescaling_root(is_square=True),
-    Root.PTH_ROOT: _rescaling_root(is_square=False),
-    Root.HALF: RootRules(helper(_half), helper(_largest_sum_for_half)),
-}
+@helper
+def largest_sum(root: int, distance: float, p: float) -> float:
+    """A sum of terms such that any larger one gives a larger distance."""
+    if root == _NO_ROOT:
+        return distance
+    if root == _HALF:
+        return 2 * distance * (1 + 2 * ORTHOGONAL_ROUNDING) + SAFE_LOW
+    result = distance * distance if root == _SQUARE_ROOT else distance**p
+    result *= 1 + (1 + p) * _ROOT_MARGIN
+    return result + SAFE_LOW if result < SAFE_HIGH else math.inf
 
 
 def term_of(formula: Formula) -> Callable[..., Any]:
@@ -223,15 +218,15 @@ def term_of(formula: Formula) -> Callable[..., Any]:
     return helper(_TERMS[formula.term])
 
 
-def summing_terms(formula: Formula, width: int) -> Callable[..., Any]:
+def summing_terms(term: Term, reduction: Reduction, width: int) -> Callable[..., Any]:
     """`summing` for a formula's term and reduction."""
-    return summing(_TERMS[formula.term], width, formula.reduction is Reduction.MAXIMUM)
+    return summing(_TERMS[term], width, reduction is Reduction.MAXIMUM)
 
 
 @family
 def measure(formula: Formula) -> Callable[..., int]:
-    add_terms = summing_terms(formula, SIDE_BY_SIDE_ROWS)
-    finish = ROOTS[formula.root].finish
+    add_terms = summing_terms(formula.term, formula.reduction, SIDE_BY_SIDE_ROWS)
+    root = formula.root.value
 
     def measure(
         query: Float64s,
@@ -248,7 +243,7 @@ def measure(formula: Formula) -> Callable[..., int]:
         for i in range(0, count, SIDE_BY_SIDE_ROWS):
             store(add_terms(query, rows[i * pitch :], pitch, order, p), out, i)
         for i in range(count):
-            out[i] = finish(out[i], query, rows[i * pitch :], columns, p)
+            out[i] = finish(root, out[i], query, rows[i * pitch :], columns, p)
         return 0
 
     return measure

@@ -24,7 +24,7 @@ class Reduction(enum.StrEnum):
     MAXIMUM = enum.auto()
 
 
-class Root(enum.StrEnum):
+class Root(enum.Enum):
     """What turns the combined terms into the distance."""
 
     NONE = enum.auto()
@@ -49,7 +49,7 @@ class Formula(NamedTuple):
 
     def __str__(self) -> str:
         """Its part of a kernel's name in the cache."""
-        return "_".join(self)
+        return "_".join(part.name.lower() for part in self)
 
 
 # A root rescales the differences where their sum leaves float64's range. That is only right if
@@ -61,7 +61,7 @@ _composed: set[Formula] = set()
 def compose(term: Term, reduction: Reduction, root: Root) -> Formula:
     """A metric's formula. It is recorded, so that the catalogue lists the metric's kernels."""
     if root in _UNDONE_BY and (term, reduction) != (_UNDONE_BY[root], Reduction.SUM):
-        raise ValueError(f"The {root} needs a sum of {_UNDONE_BY[root]} terms.")
+        raise ValueError(f"The {root.name.lower()} needs a sum of {_UNDONE_BY[root]} terms.")
     formula = Formula(term, reduction, root)
     _composed.add(formula)
     return formula
@@ -69,4 +69,4 @@ def compose(term: Term, reduction: Reduction, root: Root) -> Formula:
 
 def composed_formulas() -> list[Formula]:
     """The formulas of all the metrics, which are composed as fastpca is imported."""
-    return sorted(_composed)
+    return sorted(_composed, key=str)

@@ -15,7 +15,7 @@ from fastpca.kernels.compiler.jit import Kernel, family, helper
 from fastpca.kernels.compiler.span import Float32s, Float64s, Int32s, Int64s, length, local
 from fastpca.kernels.compiler.transfer import load, store
 from fastpca.kernels.compiler.vector import splat
-from fastpca.kernels.knn.exact_distance import LANES, LONGEST_RUN, ROOTS, Line, term_of
+from fastpca.kernels.knn.exact_distance import LANES, LONGEST_RUN, Line, finish, term_of
 from fastpca.kernels.knn.formula import Formula, Reduction, Root
 from fastpca.kernels.knn.preparation import rescaling_for
 
@@ -186,7 +186,7 @@ def _merge(
 @family
 def measure_sparse(formula: Formula) -> Callable[..., int]:
     term = term_of(formula)
-    finish = ROOTS[formula.root].finish
+    root = formula.root.value
     is_between_units = formula.root is Root.HALF
     by_maximum = formula.reduction is Reduction.MAXIMUM
 
@@ -232,7 +232,7 @@ def measure_sparse(formula: Formula) -> Callable[..., int]:
             else:
                 result = _ordered_sum(shape, pair.columns, pair.terms, size)
             pair.query[size] = has_zero
-            out[i] = finish(result, pair.query, pair.point, size, p)
+            out[i] = finish(root, result, pair.query, pair.point, size, p)
         return 0
 
     return measure_sparse

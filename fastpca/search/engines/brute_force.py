@@ -75,7 +75,8 @@ class BruteForce(NamedTuple):
         is_brief = count >= _QUERIES_HIDING_TRANSPOSE and work < MACHINE.search.brief_search
         is_transposed = is_brief or columns <= _MOST_TRANSPOSED_COLUMNS
         width = TRANSPOSED_ROWS if is_transposed else SIDE_BY_SIDE_ROWS
-        kernel = search_all_pairs(metric.formula, width)
+        term, reduction, root = metric.formula
+        kernel = search_all_pairs(term, reduction, width)
         division = _divide(total, count, found, pitch, width, pool.thread_count(work))
         division = division._replace(chosen=chosen)
         distances = np.empty((division.groups, count, found))
@@ -83,9 +84,8 @@ class BruteForce(NamedTuple):
 
         def worker(queue: NDArray[np.int64]) -> int:
             room = allocate((2 * division.panel + division.block) * pitch + division.block)
-            return kernel(
-                queue, point_rows, query_rows, division, metric.p, distances, indices, room
-            )
+            operands = point_rows, query_rows, division, root.value, metric.p
+            return kernel(queue, *operands, distances, indices, room)
 
         blocks = -(-max(count, 1) // division.block)
         if pool.run(worker, blocks * division.groups, work):
