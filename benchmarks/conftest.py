@@ -55,7 +55,7 @@ def compare(benchmark, small, pytestconfig):
             return
         peers = [peer for peer in job.installed() if peer != OURS]
         if pytestconfig.getoption("--portable"):
-            peers = [DEFAULT]
+            peers = [DEFAULT] if DEFAULT in peers else peers  # it has no `covariance`
             seconds /= 2
         timings = {peer: measure.time_peer(job, peer, seconds) for peer in peers}
         measure.settle()

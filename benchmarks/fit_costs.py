@@ -10,7 +10,9 @@ The formulas are not repeated here. A rate's term is found by doubling the rate 
 These entries of the table are not fitted, and keep their values:
 
 - `fit.step_overhead` and `search.tree_overhead`, as no entry point runs those steps alone;
-- `fit.serial_penalty` and `fit.reference_flops_per_nanosecond`, which are conventions;
+- `fit.serial_penalty`, `fit.eigensolver_penalty` and `fit.reference_flops_per_nanosecond`, which
+  are conventions;
+- `search.clustering_overhead`, `search.grouping_per_row` and `search.grouping_per_cell`;
 - the thresholds `fit.largest_lapack_side`, `fit.largest_full_lapack_side`,
   `fit.reduction_uncached_side` and `search.insertion_most_neighbors`;
 - `search.scan_extra_columns` and `search.distance_extra_columns`, which multiply other rates;
@@ -110,7 +112,7 @@ def leading_eigenpairs(shapes):
     matrix = shapes.gram_matrix(side)
     return Case(
         lambda: symmetric.eigenpairs(matrix, Wanted(count, TOLERANCE)),
-        lambda: fit_costs.direct_cost(side, count) / MACHINE.fit.serial_penalty,
+        lambda: fit_costs.direct_cost(side, count) / MACHINE.fit.eigensolver_penalty,
     )
 
 

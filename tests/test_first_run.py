@@ -4,6 +4,7 @@ import logging
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,7 +14,9 @@ from fastpca.blocks import array_api, dense_backend
 from fastpca.blocks.backend import backend_for
 from fastpca.cli import compiling
 from fastpca.kernels.compiler import cache, jit
+from fastpca.runtime.machine import MACHINE
 from fastpca.runtime.progress import Progress
+from fastpca.search.point_set import PointSet
 from fastpca.search.search_plan import EngineKind
 from tests.samples import gaussian
 
@@ -55,6 +58,8 @@ def test_compact_blocks_stay_in_numpy(monkeypatch, shape, backend):
 
 def test_few_points_get_their_index_after_many_queries_and_the_same_answers(monkeypatch):
     monkeypatch.undo()
+    monkeypatch.setattr("fastpca.search.point_set.descend", SimpleNamespace(is_loaded=False))
+    monkeypatch.setattr(PointSet, "_brief_allowance", MACHINE.search.brief_search)
     X = gaussian(2000, 60)
     model = fastpca.NearestNeighbors(3).fit(X)
     engines = model._searcher.held.engines

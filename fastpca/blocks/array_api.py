@@ -67,13 +67,13 @@ def adjusted_as(block: HostArray, affine: Affine, dtype: np.dtype) -> Array:
     has_two_shifts = affine.column_shift is not None and affine.row_shift is not None
     if dtype == np.float64 or has_scale or has_two_shifts or not np.can_cast(block.dtype, dtype):
         return _adjusted(block, affine).astype(dtype, copy=False)
-    values = block.astype(dtype, copy=not affine.is_identity)
-    if not affine.is_identity:
-        # In two steps, so that data far from zero keeps the digits of its deviations.
-        shift = affine.column_shift if affine.row_shift is None else affine.row_shift[:, None]
-        leading = shift.astype(dtype)
-        values -= leading
-        values -= (shift - leading).astype(dtype)
+    if affine.is_identity:
+        return block.astype(dtype, copy=False)
+    # In two steps, so that data far from zero keeps the digits of its deviations.
+    shift = affine.column_shift if affine.row_shift is None else affine.row_shift[:, None]
+    leading = shift.astype(dtype)
+    values = block.astype(dtype, copy=False) - leading
+    values -= (shift - leading).astype(dtype)
     return values
 
 

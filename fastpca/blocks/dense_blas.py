@@ -126,11 +126,9 @@ def _is_whole(values: HostArray) -> bool:
 
 
 def _gram_piece_rows(attempt: Attempt) -> int:
-    """Long pieces are quicker. But no probes check plain float32, so it keeps the tile's bound."""
-    is_plain_float32 = attempt.kind is FLOAT32 and not (
-        attempt.is_exact or attempt.has_short_blocks
-    )
-    return dense_sums.FLOAT_BLOCK_ROWS if is_plain_float32 else GRAM_PIECE_ROWS
+    """Long pieces are quicker, but float32 that rounds must keep the tile's bound."""
+    is_rounding = attempt.kind is FLOAT32 and not attempt.is_exact
+    return dense_sums.FLOAT_BLOCK_ROWS if is_rounding else GRAM_PIECE_ROWS
 
 
 def add_up(block: HostArray, affine: Affine, attempt: Attempt) -> dense_sums.Sums | None:

@@ -70,8 +70,19 @@ def as_targets(y: Array, rows: int) -> HostArray:
     return values
 
 
+def _encode_by_counting(labels: HostArray) -> tuple[HostArray, HostArray]:
+    """For small whole numbers, where a sort could take longer than the fit."""
+    numbers = labels.astype(np.intp, copy=False)
+    is_present = np.bincount(numbers) > 0
+    positions = is_present.cumsum() - 1
+    return np.flatnonzero(is_present).astype(labels.dtype), positions[numbers]
+
+
 def encode(labels: HostArray) -> tuple[HostArray, HostArray]:
     """The distinct labels in order, and each label's position among them."""
+    is_integer = labels.dtype.kind in "iub"
+    if is_integer and labels.min(initial=0) >= 0 and labels.max(initial=0) < len(labels):
+        return _encode_by_counting(labels)
     if labels.dtype.kind != "O":
         return np.unique(labels, return_inverse=True)
     distinct = list(dict.fromkeys(labels))

@@ -27,6 +27,7 @@ class FitRates(NamedTuple):
 
     # A step that gets one thread counts this many times over, as the others get at least two.
     serial_penalty: float = 2.0
+    eigensolver_penalty: float = 1.3  # the same for our eigensolver, whose threads often wait
     step_overhead: float = 200_000.0  # ns of Python and small arrays, in each step of a solver
 
     # Passes over the data, apart from their multiplications.
@@ -99,6 +100,11 @@ class SearchRates(NamedTuple):
     byte_saving_per_cell: float = 1 / 500  # ns that int8 saves against int16
     fewest_scanned_queries: int = 4  # fewer take as long, as the codes must still be read
     sorting_in_pairs: int = 50  # moving a point into a sorted leaf costs as much as so many pairs
+
+    # Grouping a large batch by k-means, so that it can be swept.
+    clustering_overhead: float = 5e6  # ns to find the centres
+    grouping_per_row: float = 250.0  # ns to find the nearest centre of a point or a query
+    grouping_per_cell: float = 3.0  # ns more for each of its coordinates
 
     # Brute force, which measures every pair in float64.
     distance_per_cell: float = 2.4  # ns for a pair's coordinate, times the bytes in a register

@@ -36,6 +36,14 @@ def tree_cost(shape: tuple[int, ...]) -> float:
     return rates.tree_overhead + rates.tree_per_coding * coding_cost(shape)
 
 
+def clustering_cost(shape: tuple[int, ...], queries: float) -> float:
+    """The cost of grouping the points and the queries by k-means."""
+    rates = MACHINE.search
+    count, columns = shape
+    each_row = rates.grouping_per_row + rates.grouping_per_cell * columns
+    return rates.clustering_overhead + (count + queries) * each_row
+
+
 def candidate_cost(columns: int) -> float:
     """The cost of measuring in float64 one stray point that the codes could not rule out."""
     rates = MACHINE.search

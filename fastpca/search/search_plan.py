@@ -55,9 +55,14 @@ _SMALLEST_CLUSTER = 768
 _LARGEST_CLUSTER = 4096
 _FEWEST_CLUSTERS = 16
 _CLUSTER_PER_NEIGHBOR = 4  # so that a query's own cluster gives it a pruning radius
-_POINTS_PER_SWEPT_QUERY = 4  # with fewer queries, sorting a leaf for them would not pay
+_POINTS_PER_SWEPT_QUERY = 6  # with fewer queries, sorting a leaf for them would not pay
 _FEWEST_SWEPT_COLUMNS = 12  # with fewer, the tree's boxes rule out more
 _LEAST_UNSEEN_SHARE = 1e-3  # and so they do with less of the variance outside them
+# Sweeps are expected to save this share of a scan of every pair, beyond what the tree would. It
+# falls with more points to a query, and with the root of a smaller share unseen by the tree.
+_SWEEP_SAVING = 0.25
+_FULL_SAVING_POINTS_PER_QUERY = 2
+_FULL_SAVING_UNSEEN_SHARE = 0.3
 
 
 class EngineKind(enum.Enum):
@@ -115,7 +120,7 @@ class Plan(NamedTuple):
     index_kind: EngineKind | None  # the index that is worth building, if any
     layout: IndexLayout  # of an integer index
     is_mostly_copies: bool = False
-    may_sweep: bool = False  # whether clusters would serve a large batch better than that index
+    sweep_saving: float = 0.0  # the most of a whole scan that clusters would save on that index
 
 
 def is_small_search(shape: tuple[int, ...], queries: float, k: int) -> bool:
@@ -253,9 +258,15 @@ def plan_search(job: Job, statistics: Statistics) -> Plan:
     is_useful = layout.coded or statistics.distinct is not None
     index_kind = EngineKind.INTEGER_INDEX if is_useful else None
     has_many_copies = is_mostly_copies(job.shape[0], statistics.distinct)
-    suits_tree = layout.partitioned and statistics.unseen_share < _LEAST_UNSEEN_SHARE
-    may_sweep = layout.coded and not has_many_copies and not suits_tree
-    return Plan(job, index_kind, layout, has_many_copies, may_sweep)
+    saving = _sweep_saving(layout, statistics) if layout.coded and not has_many_copies else 0.0
+    return Plan(job, index_kind, layout, has_many_copies, saving)
+
+
+def _sweep_saving(layout: IndexLayout, statistics: Statistics) -> float:
+    unseen = statistics.unseen_share if layout.partitioned else 1.0
+    if not unseen >= _LEAST_UNSEEN_SHARE:
+        return 0.0
+    return _SWEEP_SAVING * math.sqrt(min(1, unseen / _FULL_SAVING_UNSEEN_SHARE))
 
 
 def _cluster_size(count: int) -> int:
@@ -264,13 +275,20 @@ def _cluster_size(count: int) -> int:
 
 
 def suits_clusters(job: Job, queries: float, k: int) -> bool:
-    """Whether one batch has enough queries near each other to repay grouping all by k-means."""
+    """Whether one batch has enough queries near each other to be swept."""
     count, columns = job.shape
     if job.is_on_device or job.is_sparse or job.metric.is_product:
         return False
     is_large = count >= _FEWEST_CLUSTERS * _cluster_size(count) and columns >= _FEWEST_SWEPT_COLUMNS
     is_crowded = queries * _POINTS_PER_SWEPT_QUERY >= count
     return is_large and is_crowded and k * _CLUSTER_PER_NEIGHBOR <= _cluster_size(count)
+
+
+def _repays_clusters(plan: Plan, queries: int) -> bool:
+    shape = plan.job.shape
+    crowding = min(1, _FULL_SAVING_POINTS_PER_QUERY * queries / shape[0])
+    scans = queries * search_costs.scan_cost(shape, plan.layout.kind)
+    return plan.sweep_saving * crowding * scans > search_costs.clustering_cost(shape, queries)
 
 
 def cluster_layout(plan: Plan, distinct: int) -> IndexLayout:
@@ -287,7 +305,7 @@ def choose_engine(plan: Plan, queries: int, k: int) -> EngineKind:
     if job.is_on_device:
         uses_index = plan.index_kind is not None and _suits_device_index(job, k)
         return EngineKind.DEVICE_INDEX if uses_index else EngineKind.ARRAY_API
-    if plan.may_sweep and suits_clusters(job, queries, k):
+    if suits_clusters(job, queries, k) and _repays_clusters(plan, queries):
         return EngineKind.CLUSTER_INDEX
     if k == WITHIN_RADIUS:
         return plan.index_kind or EngineKind.BRUTE_FORCE

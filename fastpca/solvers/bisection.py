@@ -133,13 +133,24 @@ def _vectors_of_t(form: Tridiagonal, bound: float, values: Floats) -> Floats | N
     return None if has_failed else polished(vectors)
 
 
-def by_bisection(matrix: Floats, wanted: Wanted) -> Pairs | None:
-    """The wanted pairs. None if most of the values are equal, or if a vector did not converge."""
+def _reduced(matrix: Floats) -> tuple[Tridiagonal, float, float]:
+    """T, the unit in which it holds the matrix, and the bound on its eigenvalues."""
     _, exponent = math.frexp(np.abs(matrix.diagonal()).max())
     unit = 2.0**exponent  # dividing by this is exact, and leaves no entry above 1
     form = _padded_copy(matrix, unit)
     _reduce(form)
-    bound = _norm_bound(form)
+    return form, unit, _norm_bound(form)
+
+
+def all_values(matrix: Floats) -> Floats:
+    """The eigenvalues alone, in descending order."""
+    form, unit, bound = _reduced(matrix)
+    return _values(form, bound, Wanted(form.side, tolerance=0)) * unit
+
+
+def by_bisection(matrix: Floats, wanted: Wanted) -> Pairs | None:
+    """The wanted pairs. None if most of the values are equal, or if a vector did not converge."""
+    form, unit, bound = _reduced(matrix)
     if not math.isfinite(bound):
         return None
     values = _values(form, bound, wanted._replace(energy=wanted.energy / unit))

@@ -80,7 +80,12 @@ def direct_cost(side: int, count: int) -> float:
     each_vector += rates.vector_per_pair * count * side
 
     relative_speed = tile_flops_per_nanosecond(FLOAT64) / rates.reference_flops_per_nanosecond
-    return rates.serial_penalty * (reduction + count * each_vector) / relative_speed
+    return rates.eigensolver_penalty * (reduction + count * each_vector) / relative_speed
+
+
+def all_pairs_cost(side: float) -> float:
+    """The cost of all the eigenpairs of a symmetric matrix."""
+    return direct_cost(round(side), round(side))
 
 
 def orthogonalizing_cost(side: int, basis: float) -> float:
@@ -115,7 +120,7 @@ def krylov_cost(side: int, count: int, tolerance: float, step_cost: float) -> fl
     steps = basis / BLOCK
     average_basis = basis / 2
     each_step = step_cost + orthogonalizing_cost(side, average_basis)
-    checks = _CONVERGENCE_CHECKS * eigh_cost(basis)
+    checks = _CONVERGENCE_CHECKS * all_pairs_cost(basis)
     return steps * each_step + checks
 
 

@@ -135,7 +135,7 @@ def _forecast_cost(problem: Problem, solve_cost: float) -> float:
     if problem.forecast.is_rounded:
         return fit_costs.gram_cost(problem, INT16) + solve_cost
     checking = fit_costs.step_cost(problem, Precision.DOUBLE)
-    return fit_costs.gram_cost(problem, FLOAT32) + fit_costs.eigh_cost(problem.side) + checking
+    return fit_costs.gram_cost(problem, FLOAT32) + fit_costs.all_pairs_cost(problem.side) + checking
 
 
 def choose(problem: Problem) -> Choice:
@@ -179,7 +179,8 @@ def uses_forecast(data: DataSummary, request: Request) -> bool:
     )
     is_loose = (request.tolerance or ONE_PASS_TOLERANCE) >= ONE_PASS_TOLERANCE
     may_round = data.dtype == np.float32 and data.exact_kind is None and is_loose
-    return is_tall and may_round and not wants_few
+    # Beside BLAS's float64, a forecast on the kernels costs about as much as float32 could save.
+    return is_tall and may_round and not wants_few and not uses_blas()
 
 
 def _expected_rank(request: Request, rows: int, side: int) -> int:

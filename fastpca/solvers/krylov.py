@@ -6,7 +6,7 @@ import numpy as np
 
 from fastpca.blocks.array_types import Floats
 from fastpca.runtime.buffers import round_up
-from fastpca.solvers.fit_costs import BLOCK, eigh_cost, expected_basis, orthogonalizing_cost
+from fastpca.solvers.fit_costs import BLOCK, all_pairs_cost, expected_basis, orthogonalizing_cost
 from fastpca.solvers.fit_route import Route
 from fastpca.solvers.lanczos_basis import SPARE_ROWS, WINDOW, LanczosBasis, Product, RitzPairs
 from fastpca.solvers.request import EPSILON, Pairs, Wanted
@@ -16,7 +16,7 @@ _CAPACITY_FACTOR = 4
 _LEAST_CAPACITY = 448
 _CAPACITY_FOR_UNKNOWN_COUNT = 2048
 _FIRST_CHECK = 1.05  # times the size at which the pairs are expected to have converged
-_STEPS_PER_CHECK = 8  # an early check waits until the steps have cost so many times its own cost
+_STEPS_PER_CHECK = 12  # an early check waits until the steps have cost so many times its own cost
 _MOST_NOISE = 4  # tolerances: values with more noise from float32 could never pass their check
 _TIE = 10  # tolerances within which values count as copies of one
 _MOST_WIDENING = 4  # times the block, at one go
@@ -57,11 +57,11 @@ class _Schedule:
     def is_check_due(self, size: int, count: int) -> bool:
         if size >= self.check_at_size:
             return True
-        is_cheap = _STEPS_PER_CHECK * eigh_cost(size) < self.spent_since_check
+        is_cheap = _STEPS_PER_CHECK * all_pairs_cost(size) < self.spent_since_check
         return size >= count + self.block and is_cheap
 
     def pay_for_check(self, size: int) -> None:
-        self.left -= eigh_cost(size)
+        self.left -= all_pairs_cost(size)
         self.spent_since_check = 0.0
 
     def gives_up(self, size: int, count: int, unconverged: int, tolerance: float) -> bool:
@@ -78,7 +78,7 @@ class _Schedule:
     def set_next_check(self, size: int, unconverged: int) -> None:
         """After the vectors that are likely to be needed, or sooner if steps are the dearer."""
         likely_needed = min(size, 2 * unconverged + self.block)
-        share = min(1, 2 * eigh_cost(size) / self.step_cost)
+        share = min(1, 2 * all_pairs_cost(size) / self.step_cost)
         self.check_at_size = size + likely_needed * share
 
 

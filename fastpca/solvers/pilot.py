@@ -11,11 +11,10 @@ import numpy as np
 from fastpca.blocks import arithmetic
 from fastpca.blocks.affine import IDENTITY
 from fastpca.blocks.array_types import Floats, HostArray
-from fastpca.blocks.dense import uses_blas
 from fastpca.blocks.finite import NonFiniteError
 from fastpca.blocks.scatter import Precision, Rounding
 from fastpca.runtime.machine import MACHINE
-from fastpca.solvers import probed, rounded
+from fastpca.solvers import probed, rounded, symmetric
 from fastpca.solvers.fit_plan import Forecast
 from fastpca.solvers.request import EPSILON, Request, Wanted, default_tolerance
 
@@ -23,7 +22,6 @@ _ROWS_PER_COLUMN = 4  # in the sample
 # The widest grid step in all the rows, over that in the sample's short blocks.
 _STEP_GROWTH = {Precision.COARSE: 2.3, Precision.FINE: 1.15}
 _LIKE_STEPS = 2  # columns whose steps are within this factor of the median count as alike
-_BLAS_ERROR_GROWTH = 3  # BLAS takes longer float32 sums than the tile, which round more
 _PROBED_SHARE = 0.7  # of the tolerance, up to which a forecast of the float32 check is trusted
 
 
@@ -51,8 +49,6 @@ def _suits_float32(scaled_values: Floats, rows: int, tolerance: float) -> bool:
     relative = scaled_values / scaled_values.mean()
     correlation = np.square(relative).mean() / len(relative)
     expected = probed.expected_errors(1 / relative[::-1], correlation, rows)
-    if uses_blas():
-        expected = expected * _BLAS_ERROR_GROWTH
     return bool(expected.min() <= _PROBED_SHARE * tolerance)
 
 
@@ -83,7 +79,7 @@ def forecast(data: HostArray, request: Request) -> Forecast | None:
     matrix, rounding = sampled
     rows, side = data.shape
     tolerance = request.tolerance or default_tolerance(data.dtype)
-    values = _unbiased(np.asarray(np.linalg.eigvalsh(matrix))[::-1], side)
+    values = _unbiased(symmetric.eigenvalues(matrix), side)
     count = int(np.count_nonzero(rounding.steps))
     if isinstance(request.rank, int):
         count = min(count, request.rank)
@@ -91,8 +87,6 @@ def forecast(data: HostArray, request: Request) -> Forecast | None:
         count = Wanted(count, tolerance, request.rank * values.sum()).among(values)
 
     def narrowest_rounding(least_scaled: float) -> Precision | None:
-        if uses_blas():  # whose float64 is quicker than the int16 tile
-            return None
         for precision, growth in _STEP_GROWTH.items():
             wider = rounding._replace(steps=rounding.steps * growth)
             if rounded.is_one_pass_enough(

@@ -13,7 +13,7 @@ from fastpca.blocks.array_types import Floats
 from fastpca.blocks.cutting import rows_within, slices
 from fastpca.blocks.scatter import Rounding
 from fastpca.runtime.machine import MACHINE
-from fastpca.solvers import gram, small_values
+from fastpca.solvers import gram, small_values, symmetric
 from fastpca.solvers.fit_plan import ONE_PASS_TOLERANCE
 from fastpca.solvers.fit_route import Route
 from fastpca.solvers.operator import Operator
@@ -65,7 +65,7 @@ def scaled_values(matrix: Floats, rounding: Rounding, rows: int) -> Floats:
         return np.empty(0)
     steps = rounding.steps[has_step]
     scaled = matrix[np.ix_(has_step, has_step)] / steps / steps[:, None]
-    return np.asarray(np.linalg.eigvalsh(scaled)[::-1] - gram.noise(scaled.trace(), rows))
+    return symmetric.eigenvalues(scaled) - gram.noise(scaled.trace(), rows)
 
 
 class _Relative(NamedTuple):

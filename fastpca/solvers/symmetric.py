@@ -6,7 +6,7 @@ from fastpca.blocks.array_types import AnyMatrix, Array, Floats, Indices
 from fastpca.blocks.containers import is_device_array, namespace, to_device_of, to_host
 from fastpca.runtime.memory import require_memory
 from fastpca.solvers import fit_costs, fit_plan
-from fastpca.solvers.bisection import by_bisection
+from fastpca.solvers.bisection import all_values, by_bisection
 from fastpca.solvers.pooled import for_row_blocks
 from fastpca.solvers.request import SPARE_VECTORS, Pairs, Wanted
 
@@ -46,6 +46,13 @@ def on_host(matrix: Floats, wanted: Wanted) -> Pairs:
         if pairs is not None:
             return pairs
     return _by_lapack(matrix)
+
+
+def eigenvalues(matrix: Floats) -> Floats:
+    """Those of a matrix that is positive semi-definite up to rounding, in descending order."""
+    if fit_costs.suits_bisection(len(matrix), len(matrix)):
+        return all_values(matrix)
+    return np.asarray(np.linalg.eigvalsh(matrix)[::-1])
 
 
 def _submatrix(matrix: Floats, chosen: Indices) -> Floats:

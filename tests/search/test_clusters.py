@@ -18,7 +18,7 @@ def test_a_slice_of_the_soak(seed):
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-def test_a_graph_is_swept_and_a_few_queries_are_not(metric):
+def test_a_graph_is_swept_and_a_few_queries_are_not(swept, metric):
     X = (soak.curved(14_000, 20, 0) + gaussian(14_000, 20) / 20).astype("f4")
     X[100:140] = X[7]
     X[200:203] = 0
@@ -38,7 +38,7 @@ def test_a_graph_is_swept_and_a_few_queries_are_not(metric):
 @pytest.fixture
 def swept(monkeypatch):
     """Batches of 3,500 queries are swept, whatever the data, and those of 1,000 are not."""
-    monkeypatch.setattr(search_plan, "_LEAST_UNSEEN_SHARE", -1)
+    monkeypatch.setattr(search_plan, "_repays_clusters", lambda plan, queries: True)
 
 
 @pytest.mark.parametrize("rows", [slice(None, None, 50), slice(1)], ids=["many", "one"])
@@ -58,6 +58,23 @@ def test_a_bad_cell_is_named(swept, side):
     both[side][4321, 5] = np.nan
     with pytest.raises(ValueError, match="NaN at row 4321, column 5"):
         fastpca.knn(*both, 3)
+
+
+@pytest.mark.parametrize(
+    ("count", "queries", "unseen_share", "is_swept"),
+    [
+        (60_000, 60_000, 0.3, True),
+        (200_000, 50_000, 0.3, True),
+        (24_000, 6000, 0.3, False),
+        (200_000, 50_000, 0.01, False),
+        (10**6, 10**6, 0.01, True),
+        (10**6, 10**6, 1e-4, False),
+    ],
+)
+def test_a_batch_is_swept_if_that_repays_grouping_it(count, queries, unseen_share, is_swept):
+    job = search_plan.Job((count, 50), False, parse_metric("euclidean"), math.inf, 5)
+    plan = search_plan.plan_search(job, search_plan.Statistics(unseen_share=unseen_share))
+    assert (search_plan.choose_engine(plan, queries, 5) is EngineKind.CLUSTER_INDEX) == is_swept
 
 
 def test_points_in_a_plane_keep_their_tree():

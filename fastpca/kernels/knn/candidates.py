@@ -17,7 +17,14 @@ from fastpca.kernels.compiler.vector import maximum, minimum, shifted_in, splat
 from fastpca.kernels.knn.allowances import FLOAT64_UNDERFLOW
 from fastpca.kernels.knn.exact_distance import LANES, Line
 from fastpca.kernels.knn.rows import BATCH, Rows, fetch
-from fastpca.kernels.knn.top_k import NOBODY, follows, replace_worst, sort
+from fastpca.kernels.knn.top_k import (
+    LONGEST_ARRANGED,
+    NOBODY,
+    arrange,
+    follows,
+    replace_worst,
+    sort,
+)
 from fastpca.runtime.machine import MACHINE
 
 # A candidate's bounds on its squared Euclidean distance.
@@ -50,7 +57,9 @@ class Answers(NamedTuple):
     starts: Int64s
     distances: Float64s
     indices: Int64s
-    within: Int64s  # how many lie within the radius, even if there is no room for them
+    # How many lie within the radius, even if there is no room for them. If k is given, how many
+    # places are yet to be filled before the answer is arranged; see `rank`.
+    within: Int64s
     radii: Float64s  # one for each query, or none if k is given
     allowed: Bytes  # for each point, whether it may be in an answer; empty if all may
 
@@ -95,6 +104,7 @@ def clear_answer(answers: Answers, origin: int, k: int) -> float:
     for at in range(answers.starts[origin], answers.starts[origin + 1]):
         answers.distances[at] = radius
         answers.indices[at] = NOBODY
+    answers.within[origin] = k if k <= LONGEST_ARRANGED else 0
     return radius
 
 
@@ -102,13 +112,19 @@ def clear_answer(answers: Answers, origin: int, k: int) -> float:
 def prefetch_answer(answers: Answers, origin: int, k: int) -> None:
     """Queries are taken in order of place, so their answers lie far apart."""
     prefetch(answers.starts, origin)
-    prefetch(answers.distances, origin * k)
-    prefetch(answers.indices, origin * k)
+    prefetch(answers.within, origin)
+    for at in range(origin * k, origin * k + min(k, LONGEST_ARRANGED) + LANES - 1, LANES):
+        prefetch(answers.distances, at)
+        prefetch(answers.indices, at)
 
 
 @helper
-def sort_answer(answers: Answers, origin: int) -> None:
+def sort_answer(answers: Answers, origin: int, k: int) -> None:
     start = answers.starts[origin]
+    unfilled = answers.within[origin] if k else 0
+    if unfilled:
+        first = start + unfilled
+        arrange(answers.distances[first:], answers.indices[first:], k - unfilled)
     sort(answers.distances[start:], answers.indices[start:], answers.starts[origin + 1] - start)
 
 
@@ -156,14 +172,24 @@ def is_allowed(answers: Answers, point: int) -> bool:
 def rank(
     answers: Answers, origin: int, k: int, next_copy: Int32s, point: int, distance: float
 ) -> None:
-    """Put a point and its copies in a query's answer, as far as they belong there."""
+    """Put a point and its copies in a query's answer, as far as they belong there.
+
+    A short list of the k nearest is first filled from its end, in any order, and arranged once it
+    is full. Until then its first place holds an infinite distance."""
     start = answers.starts[origin]
     size = answers.starts[origin + 1] - start
     distances = answers.distances[start:]  # the worst so far is first
     indices = answers.indices[start:]
     while distance <= (distances[0] if k else answers.radii[origin]):
         if is_allowed(answers, point):
-            if follows(distances[0], indices[0], distance, point):
+            if k and answers.within[origin]:
+                answers.within[origin] -= 1
+                place = answers.within[origin]
+                distances[place] = distance
+                indices[place] = point
+                if not place:
+                    arrange(distances, indices, size)
+            elif follows(distances[0], indices[0], distance, point):
                 replace_worst(distances, indices, size, distance, point)
             elif k:
                 break  # later copies have higher indices, so they would lose too
@@ -275,5 +301,5 @@ def settle(
         return 0  # half of the room is free, so measuring can wait
     _measure_candidates(goal, answers, pending, query, rows, next_copy)
     if last:
-        sort_answer(answers, pending.origins[query])
+        sort_answer(answers, pending.origins[query], goal.k)
     return 0

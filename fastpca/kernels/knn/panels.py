@@ -59,8 +59,8 @@ def scores_at(panel: Panel, sums: Int32s, at: int, change: int, slope: float) ->
 
 
 @functools.cache
-def screening_groups(kind: Kind) -> Callable[..., int]:
-    tile = screening(kind)
+def screening_groups(kind: Kind, size: int = GROUP) -> Callable[..., int]:
+    tile = screening(kind, size)
     depth = kind.depth
 
     @helper

@@ -44,7 +44,9 @@ def finish_block(search: Search, answers: Answers, pending: Pending, size: int) 
     next_copy = search.leaves.next_copy
     counted = 0
     for query in range(size):
-        prefetch_candidates(pending, min(query + _QUERIES_AHEAD, size - 1), rows)
+        coming = min(query + _QUERIES_AHEAD, size - 1)
+        prefetch_candidates(pending, coming, rows)
+        prefetch_answer(answers, pending.origins[coming], search.goal.k)
         call(search.settle, search.goal, answers, pending, query, rows, next_copy, 1)
         if not search.goal.k:
             counted += answers.within[pending.origins[query]]

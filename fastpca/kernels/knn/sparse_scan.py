@@ -254,7 +254,7 @@ def search_postings(kind: Overlap) -> Callable[..., int]:
                     for position in range(length(members)):
                         nominate(search, answers, room, number, int64(members[position]), math.inf)
                 call(search.settle, search, answers, room, number, 1)
-                sort_answer(answers, number)
+                sort_answer(answers, number, search.k)
                 counted += answers.within[number]
                 if counted > search.most_within or cancelled(queue):
                     return 0

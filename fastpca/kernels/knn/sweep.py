@@ -42,7 +42,6 @@ from fastpca.kernels.knn.distance_bounds import TERMS, TWICE_SLACK, slack_of
 from fastpca.kernels.knn.exact_distance import LANES, SAFE_HIGH, Line
 from fastpca.kernels.knn.panels import (
     SCORE_LANES,
-    TILE_SUMS,
     Scores,
     Sums,
     panel_at,
@@ -191,7 +190,7 @@ def _fill_slots(
 
 @family
 def sweep_leaf(kind: Kind) -> Callable[..., int]:
-    screen_group = screening_groups(kind)
+    screen_axis = screening_groups(kind, 1)
 
     @helper
     def find_heights(
@@ -199,15 +198,15 @@ def sweep_leaf(kind: Kind) -> Callable[..., int]:
     ) -> float:
         """Store the heights, from the axis's code in the first slot. Returns the greatest."""
         leaves = search.leaves
-        make_idle(search, 0, GROUP)
+        search.slopes[0] = 0.0
         search.initial_sums[0] = slack - leaves.bias * int(axis[CODE_SUM])
         search.thresholds[0] = -math.inf  # so that the tile always stores its sums
         to_height = axis[SCALE] / math.sqrt(axis[SQUARED_NORM])
         size = leaves.counts[leaf]
-        sums = local(int32, TILE_SUMS)
+        sums = local(int32, PANEL)
         for top in range(0, size, PANEL):
             panel = panel_at(leaves, leaf, top)
-            screen_group(search, panel, 0, sums)
+            screen_axis(search, panel, 0, sums)
             for at in range(0, PANEL, SCORE_LANES):
                 store(scores_at(panel, sums, at, 0, 0.0) * to_height, heights, top + at)
         for padding in range(size, size + SCORE_LANES):

@@ -4,19 +4,20 @@ Lists of middling length are kept in descending order by a vector insertion, whi
 mispredict and leaves nothing to sort. The others are binary heaps.
 """
 
+import math
 from collections.abc import Callable, Sequence
 
 from llvmlite import ir
-from numba import int64
+from numba import float64, int64
 from numba.core import types
 from numba.core.base import BaseContext
 from numba.core.typing import Context, Signature
 from numba.extending import intrinsic
 
 from fastpca.kernels.compiler.jit import helper
-from fastpca.kernels.compiler.span import I64, Float64s, Int64s
-from fastpca.kernels.compiler.transfer import load_first, store_first
-from fastpca.kernels.compiler.vector import Vector, repeat, shuffle
+from fastpca.kernels.compiler.span import I64, Float64s, Int64s, local
+from fastpca.kernels.compiler.transfer import load, load_first, store, store_first
+from fastpca.kernels.compiler.vector import Vector, repeat, shuffle, splat
 from fastpca.kernels.knn.exact_distance import LANES, Line
 from fastpca.kernels.tiles.instruction_sets import TARGET
 
@@ -24,6 +25,7 @@ NOBODY = 2**62  # the index of an unfilled place; it sorts after every point
 # The lengths that are kept in order. With narrower registers, every list is a heap.
 _SHORTEST_SORTED = 4
 _LONGEST_SORTED = 128 if TARGET.register_bytes == 64 else 0
+LONGEST_ARRANGED = 2 * TARGET.register_bytes  # for more, counting is slower than a heap
 Indices = Vector(int64, LANES)
 _Entries = Sequence[ir.Value]  # a vector of distances and one of indices, as LLVM values
 
@@ -84,6 +86,46 @@ def _inserted(
         return context.make_tuple(builder, own, result)
 
     return own(own, later, types.float64, types.int64, types.int64), emit
+
+
+@intrinsic
+def _count_worse(
+    typing_context: Context, entries: types.Type, distance: types.Type, index: types.Type
+) -> tuple[Signature, Callable[..., ir.Value]]:
+    """How many of one vector's entries, as (distances, indices), rank after this one."""
+
+    def emit(
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        values: Sequence[ir.Value],
+    ) -> ir.Value:
+        others = [builder.extract_value(values[0], field) for field in range(2)]
+        own = [repeat(builder, scalar, LANES) for scalar in values[1:]]
+        lanes = builder.bitcast(_emit_follows(builder, others, own), ir.IntType(LANES))
+        return builder.ctpop(builder.zext(lanes, I64))
+
+    return types.int64(entries, types.float64, types.int64), emit
+
+
+@helper
+def arrange(distances: Float64s, indices: Int64s, size: int) -> None:
+    """Put up to `LONGEST_ARRANGED` distinct entries in descending order, which is also a heap's.
+    Each goes after as many others as are worse, so no branch depends on them."""
+    given_distances = local(float64, LONGEST_ARRANGED)
+    given_indices = local(int64, LONGEST_ARRANGED)
+    store(splat(Line, -math.inf), given_distances, max(size - 1, 0) // LANES * LANES)
+    store(splat(Indices, 0), given_indices, max(size - 1, 0) // LANES * LANES)
+    for i in range(size):
+        given_distances[i] = distances[i]
+        given_indices[i] = indices[i]
+    for i in range(size):
+        place = 0
+        for at in range(0, size, LANES):
+            entries = (load(Line, given_distances, at), load(Indices, given_indices, at))
+            place += _count_worse(entries, given_distances[i], given_indices[i])
+        distances[place] = given_distances[i]
+        indices[place] = given_indices[i]
 
 
 @helper

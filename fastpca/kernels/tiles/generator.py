@@ -204,11 +204,11 @@ def _report_hits(builder: ir.IRBuilder, rows: _Sums, hits: Values, out: ir.Value
 
 
 @functools.cache
-def screening(kind: Kind) -> Intrinsic:
+def screening(kind: Kind, height: int = TARGET.tile_rows) -> Intrinsic:
     """``tile(walk, (left, right, starts, slopes, thresholds, scales, squared_norms, out))``.
 
-    The search's tile, whose rows are queries and whose columns are points. Row i's integer sums
-    begin at ``starts[i]``. Column j is a hit when, in float32,
+    The search's tile, whose `height` rows are queries and whose columns are points. Row i's integer
+    sums begin at ``starts[i]``. Column j is a hit when, in float32,
     ``sum * scales[j] - squared_norms[j] * slopes[i] >= thresholds[i]``. Returns a bit for each row
     with a hit. Only if there is one does it store the sums, row by row, in `out`.
     """
@@ -228,7 +228,7 @@ def screening(kind: Kind) -> Intrinsic:
         def of_columns(array: ir.Value, j: int) -> ir.Value:
             return _read(builder, array, real, _WORD_BYTES * lanes * j)
 
-        initial = [of_row(starts, word_type(kind), i) for i in range(TARGET.tile_rows)]
+        initial = [of_row(starts, word_type(kind), i) for i in range(height)]
         rows = emit_sums(builder, TARGET, kind, width, (left, right), walk, initial)
         columns = [(of_columns(scales, j), of_columns(squared_norms, j)) for j in range(width)]
         hits = []

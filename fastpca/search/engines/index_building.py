@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastpca.blocks.array_types import Floats, HostArray
+from fastpca.blocks.cutting import rows_within, slices
 from fastpca.kernels.knn import coding
 from fastpca.kernels.knn.coding import PANEL, RADIUS, SIZES, Leaves
 from fastpca.kernels.knn.quantization import quantize
@@ -13,6 +14,7 @@ from fastpca.kernels.knn.rows import BATCH, Rows
 from fastpca.kernels.tiles.instruction_sets import TARGET
 from fastpca.runtime import pool
 from fastpca.runtime.buffers import NOTHING, allocate
+from fastpca.runtime.machine import MACHINE
 from fastpca.search.engines.duplicates import Copies
 from fastpca.search.engines.faults import raise_fault
 from fastpca.search.engines.partition import WHOLE, Cells, Partition, grouped, grow
@@ -21,6 +23,7 @@ from fastpca.search.metrics import Metric, rounding
 from fastpca.search.search_plan import IndexLayout
 
 _KEYS_PER_OCTAVE = 16  # of a squared norm; all of float64's range then fits an int16
+_CELLS_IN_TASK = 1 << 20
 _LARGEST_KEY = np.iinfo(np.int16).max
 
 
@@ -67,7 +70,15 @@ def _by_length(points: HostArray, size: int) -> Cells:
     """Cells of this size, in rough order of their points' length. The longest have the largest
     inner products, and so rule out whole cells of short ones."""
     dtype = np.float32 if points.dtype.char in "ef" else np.float64
-    squared_norms = np.einsum("ij,ij->i", points, points, dtype=dtype, casting="unsafe")
+    squared_norms = np.empty(len(points), dtype)
+    blocks = slices(len(points), rows_within(_CELLS_IN_TASK, points.shape[1]))
+
+    def measure(task: int) -> None:
+        block = points[blocks[task]]
+        squares = np.einsum("ij,ij->i", block, block, dtype=dtype, casting="unsafe")
+        squared_norms[blocks[task]] = squares
+
+    pool.for_each(measure, len(blocks), points.nbytes / MACHINE.fit.bytes_per_nanosecond)
     keys = np.clip(np.log2(squared_norms) * -_KEYS_PER_OCTAVE, -_LARGEST_KEY, _LARGEST_KEY)
     keys = keys.astype(np.int16)  # which NumPy sorts by radix
     homes = np.empty(len(points), np.int32)

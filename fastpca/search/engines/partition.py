@@ -100,22 +100,29 @@ _ROOT = np.zeros(1, np.int32)
 WHOLE = Partition(Tree(NOTHING, _ROOT, _ROOT, np.array([np.inf]), _EVERYWHERE), _ROOT, 1, 0)
 
 
-def _leading_directions(sample: Floats, random: np.random.Generator) -> tuple[Floats, float]:
+def _tempered(sample: Floats) -> NDArray[np.float32]:
+    """The sample, centred and scaled, with its outliers drawn in so that they do not steer."""
+    sample -= np.sort(sample[:_CENTER_ROWS], axis=0)[_CENTER_ROWS // 2]
+    lengths = np.sqrt(np.vecdot(sample, sample))
+    gains = 1 / np.maximum(lengths, 2 * np.median(lengths))
+    tempered = np.multiply(sample, gains[:, None], out=np.empty(sample.shape, np.float32))
+    tempered[~np.isfinite(lengths * gains)] = 0
+    tempered -= tempered.mean(axis=0)
+    return tempered
+
+
+def _leading_directions(rows: Floats, random: np.random.Generator) -> tuple[Floats, float]:
     """Rough principal axes, and their share of the variance of rows that did not choose them.
 
     Any orthonormal axes are correct; good ones prune more.
     """
-    sample -= np.sort(sample[:_CENTER_ROWS], axis=0)[_CENTER_ROWS // 2]
-    lengths = np.sqrt(np.einsum("ij,ij->i", sample, sample))
-    sample /= np.maximum(lengths, 2 * np.median(lengths))[:, None]  # so that outliers do not steer
-    sample = np.nan_to_num(sample, copy=False, posinf=0, neginf=0)
-    sample -= sample.mean(axis=0)
-    held_out, sample = np.split(sample, [len(sample) // 8])
+    held_out, sample = np.split(_tempered(rows), [len(rows) // 8])
     columns = sample.shape[1]
-    directions = random.standard_normal((columns, min(2 * AXES, columns)))
+    directions = random.random((columns, min(2 * AXES, columns))) - 0.5
     for _ in range(_POWER_STEPS):
-        directions = np.linalg.qr(sample.T @ (sample @ directions)).Q
-    scores = sample @ directions
+        images = sample.T @ (sample @ directions.astype(np.float32))
+        directions = np.linalg.qr(images.astype(np.float64)).Q
+    scores = (sample @ directions.astype(np.float32)).astype(np.float64)
     rotation = np.linalg.eigh(scores.T @ scores).eigenvectors[:, ::-1]
     directions = directions @ rotation[:, :AXES]
     return directions, np.square(held_out @ directions).sum() / np.square(held_out).sum()
