@@ -207,6 +207,13 @@ def local(
     return Span(element.instance_type)(element, count), emit
 
 
+def emit_prefetch(builder: ir.IRBuilder, address: ir.Value) -> None:
+    """Emit a hint to fetch the line at a byte pointer. It cannot fault, wherever that points."""
+    function_type = ir.FunctionType(ir.VoidType(), [address.type, I32, I32, I32])
+    function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
+    builder.call(function, [address, _FOR_READING, _KEEP_IN_L2, _DATA_CACHE])
+
+
 @intrinsic
 def prefetch(typing_context: TypingContext, span: Span, index: types.Integer) -> Typed:
     """Start to fetch ``span[index]`` into cache. The index may lie outside the span."""
@@ -215,10 +222,7 @@ def prefetch(typing_context: TypingContext, span: Span, index: types.Integer) ->
         context: Context, builder: ir.IRBuilder, signature: Signature, values: Values
     ) -> ir.Value:
         offset = builder.mul(values[1], _bytes_in(span.element))
-        address = byte_address(builder, values[0], offset)
-        function_type = ir.FunctionType(ir.VoidType(), [address.type, I32, I32, I32])
-        function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
-        builder.call(function, [address, _FOR_READING, _KEEP_IN_L2, _DATA_CACHE])
+        emit_prefetch(builder, byte_address(builder, values[0], offset))
         return context.get_dummy_value()
 
     return types.none(span, types.int64), emit

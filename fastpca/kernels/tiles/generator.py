@@ -24,7 +24,7 @@ from fastpca.kernels.compiler.lowering import (
     TypingContext,
     Values,
 )
-from fastpca.kernels.compiler.span import I64, byte_address
+from fastpca.kernels.compiler.span import I8, I64, byte_address, emit_prefetch
 from fastpca.kernels.compiler.vector import fused, larger, repeat
 from fastpca.kernels.tiles.dot import Kind, multiply_add, word_type
 from fastpca.kernels.tiles.instruction_sets import TARGET, Target
@@ -90,12 +90,14 @@ def emit_sums(
     walk: Walk,
     initial: Values | None = None,
     flip: bool = False,
+    fetches_ahead: bool = False,
 ) -> _Sums:
     """Emit the tile's loop, and return its sums.
 
     `operands` are the left and the right byte pointers, and `walk` holds LLVM values. `initial` has
     each row's starting vector, which is otherwise zero. `flip` adds the kind's bias to the right
-    operand as it is loaded.
+    operand as it is loaded. If it `fetches_ahead`, each run prefetches its part of the left operand
+    for the next tile down: hardware is slow to follow so many short rows of an unpacked matrix.
     """
     left, right = operands
     word = word_type(kind)
@@ -118,9 +120,13 @@ def emit_sums(
     with cgutils.for_range_slice(builder, I64(0), walk.steps, walk.run) as (first_step, run_number):
         remaining = builder.sub(walk.steps, first_step)
         is_short = builder.icmp_signed("<", remaining, walk.run)
+        run_offset = builder.mul(run_number, walk.left_jump)
+        if fetches_ahead:
+            for i in range(len(slots), 2 * len(slots)):
+                row_offset = builder.mul(I64(i), walk.left_row)
+                emit_prefetch(builder, _pointer(builder, left, I8, row_offset, run_offset))
         with cgutils.for_range(builder, builder.select(is_short, remaining, walk.run)) as loop:
             columns = read_right(builder.add(first_step, loop.index))
-            run_offset = builder.mul(run_number, walk.left_jump)
             step_offset = builder.mul(loop.index, walk.left_step)
             for i, row in enumerate(slots):
                 row_offset = builder.mul(I64(i), walk.left_row)
@@ -155,7 +161,11 @@ def accumulating(kind: Kind, width: int) -> Intrinsic:
         walk, addresses = _unpack(builder, values)
         left, right, out, row_scales, column_scales = addresses
         pitch = values[2]
-        rows = emit_sums(builder, TARGET, kind, width, (left, right), walk, flip=True)
+        operands = left, right
+        is_float = not kind.is_integer  # integers are always packed
+        rows = emit_sums(
+            builder, TARGET, kind, width, operands, walk, flip=True, fetches_ahead=is_float
+        )
         for i, row in enumerate(rows):
             for j, sums in enumerate(row):
                 column_offset = _FLOAT64_BYTES * lanes * j
