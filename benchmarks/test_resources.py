@@ -15,7 +15,7 @@ from benchmarks import datasets, measure, processes
 from fastpca.blocks import arithmetic
 from fastpca.blocks.affine import IDENTITY
 from fastpca.blocks.scatter import Precision
-from fastpca.kernels.linalg.multiply import TRANSPOSED, Strips, multiply
+from fastpca.kernels.linalg.multiply import Coming, Strips, multiply
 from fastpca.kernels.tiles.dot import FLOAT32, FLOAT64, INT8, INT16
 from fastpca.kernels.tiles.instruction_sets import TARGET
 from fastpca.runtime import pool
@@ -226,7 +226,8 @@ def ceiling(kind):
 
     def worker(queue):
         out = np.zeros((lanes, 6 * lanes))
-        return multiply(kind)(TRANSPOSED, operand, operand, out, 6 * lanes, lanes, 6 * lanes, steps)
+        sizes = 6 * lanes, lanes, 6 * lanes, steps
+        return multiply(kind, True)(operand, operand, out, *sizes, False, Coming(out, 0))
 
     cores = pool.usable_cores()
     return (

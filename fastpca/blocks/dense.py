@@ -85,11 +85,13 @@ def describe(
         reader = pack(block.dtype, kind, is_column_major)
 
     pitch = round_up(columns, PADDING)
+    has_close_rows = not is_column_major and stride < 2 * columns
     return Matrix(
         data,
         rows,
         columns,
         stride,
+        stride * block.itemsize if has_close_rows else 0,
         _padded_or(affine.column_shift, 0, columns, pitch),
         _padded_or(affine.column_scale, 1, columns, pitch),
         _padded_or(affine.row_shift, 0, rows, rows) if affine.touches_rows else NOTHING,

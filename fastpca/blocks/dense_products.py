@@ -39,8 +39,9 @@ from fastpca.runtime.buffers import (
 )
 from fastpca.runtime.machine import MACHINE
 
-_MOST_PROJECTED_ROWS = 1024  # in one task
-_LEAST_NORMAL_ROWS = 64  # packed at a time for a normal product, even if they overflow L2
+_MOST_PROJECTED_ROWS = 1024  # in one block
+_MOST_BLOCKS = 16  # in one task of a projection; all but its first are prefetched
+_LEAST_BLOCK_ROWS = 64  # even if they overflow L2
 _COPIED_ROWS = 2 * PADDING  # in one task of `materialize`
 _MOST_SCORES = MACHINE.l3 // 2 // 8  # held between the two passes of a normal product
 # In float32, rows may be centred after multiplying if their mean is within so many times their
@@ -78,9 +79,14 @@ def _work(block: HostArray, width: int, kind: Kind) -> float:
     return block.size * (2 * width / flops_per_nanosecond(kind) + _READ_COST)
 
 
-def _task_height(rows: int, row_bytes: int) -> int:
-    """Rows whose working set fits half of L2, but few enough to leave every thread some tasks."""
-    height = min(MACHINE.l2 // 2 // row_bytes, rows // MACHINE.tasks, _MOST_PROJECTED_ROWS)
+def _block_height(rows: int, row_bytes: int, prefetched_bytes: int) -> int:
+    """Rows whose working set fits half of L2, but few enough to leave every thread some tasks.
+
+    The next block's rows count too, unless they would leave too few to share a read of `thin`.
+    """
+    room = MACHINE.l2 // 2
+    with_next_block = max(_LEAST_BLOCK_ROWS, room // (row_bytes + prefetched_bytes))
+    height = min(room // row_bytes, with_next_block, rows // MACHINE.tasks, _MOST_PROJECTED_ROWS)
     return max(PADDING, round_down(height, PADDING))
 
 
@@ -104,19 +110,20 @@ def project(
     chunk = min(products.CHUNK, columns)  # the block's columns that are packed at a time
     panel = min(products.PANEL, padded_width)
     row_bytes = round_up(chunk, PADDING) * kind.word_bytes + 8 * panel  # packed values, and sums
-    height = _task_height(rows, row_bytes)
+    height = _block_height(rows, row_bytes, matrix.row_bytes)
+    part_rows = height * max(1, min(_MOST_BLOCKS, rows // (height * MACHINE.tasks)))
 
     skips_packing = _needs_no_packing(block, affine, kind)
     kernel = products.project(kind)
-    operands = (matrix, skips_packing, multiply(kind).address, _strips(thin, kind))
+    operands = (matrix, skips_packing, multiply(kind, False).address, _strips(thin, kind))
     offsets = padded(0 if offset is None else offset, width, padded_width)
 
     def worker(queue: pool.Queue) -> int:
         packed = _room_for_strips(height, chunk, kind)
         sums = allocate(height * panel)
-        return kernel(queue, *operands, offsets, width, height, out, packed, sums)
+        return kernel(queue, *operands, offsets, width, height, part_rows, out, packed, sums)
 
-    tasks = ceil_divide(rows, height) * ceil_divide(width, products.PANEL)
+    tasks = ceil_divide(rows, part_rows) * ceil_divide(width, products.PANEL)
     work = _work(block, width, kind) + out.size * _WRITE_COST
     return not pool.run(worker, tasks, work)
 
@@ -145,14 +152,15 @@ def _in_one_pass(block: HostArray, affine: Affine, thin: HostArray, kind: Kind) 
     pitch = round_up(columns, PADDING)
     width = round_up(thin.shape[1], kind.lanes(TARGET))
     rows_in_l2 = round_down(MACHINE.l2 // (pitch * kind.word_bytes), PADDING)
-    height = min(products.CHUNK, max(_LEAST_NORMAL_ROWS, rows_in_l2))
+    height = min(products.CHUNK, max(_LEAST_BLOCK_ROWS, rows_in_l2))
     parts, part_rows = split_rows(rows, height, 8 * width * pitch)
 
     results = allocate(parts * width * pitch, zeroed=True)  # each part's is transposed
     totals = allocate(parts * width, zeroed=True)
     kernel = products.normal_product(kind)
     in_place = _needs_no_packing(block, affine, kind) and min(columns, matrix.stride) >= PADDING
-    operands = (matrix, in_place, multiply(kind).address, _strips(thin, kind))
+    routines = multiply(kind, False).address, multiply(kind, True).address
+    operands = (matrix, in_place, *routines, _strips(thin, kind))
     offsets = padded(offset, thin.shape[1], width)
 
     def worker(queue: pool.Queue) -> int:
@@ -185,7 +193,7 @@ def _in_two_passes(block: HostArray, affine: Affine, thin: HostArray, kind: Kind
 
     results = allocate(parts * width * pitch, zeroed=True)
     kernel = products.back_product(kind)
-    operands = (describe(block, affine, kind), multiply(kind).address, _strips(scores, kind))
+    operands = (describe(block, affine, kind), multiply(kind, True).address, _strips(scores, kind))
 
     def worker(queue: pool.Queue) -> int:
         packed = _room_for_strips(height, products.BAND, kind)

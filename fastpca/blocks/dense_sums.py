@@ -1,8 +1,8 @@
 """Running the Gram kernels over a NumPy block: its column sums, and its sums of products.
 
-With few columns, each task takes a *part* of the rows and has a whole matrix of its own. With
-many, such matrices would not stay in cache, so each task takes a square *patch* of one matrix. If
-that leaves cores idle, the rows are also dealt to *groups*, each with a matrix of its own.
+With few columns for the rows, each task takes a *part* of the rows and has a whole matrix of its
+own. With many, such matrices would cost too much, so each task takes a square *patch* of one
+matrix. If that leaves cores idle, the rows are also dealt to *groups*, each with its own matrix.
 """
 
 import functools
@@ -35,6 +35,7 @@ from fastpca.runtime.machine import MACHINE
 FLOAT_BLOCK_ROWS = 256  # summed in the tile's own type, before they are added up in float64
 _DIAGONAL_BLOCK_ROWS = 2 * PADDING  # packed at a time if nothing is multiplied
 _FEW_COLUMNS = math.isqrt(MACHINE.l2 // 8)  # up to here, a part's float64 matrix stays in L2
+_LEAST_PART_ROWS_PER_COLUMN = 10
 # Of the packed rows that all the patches share. Many cores have more cache, and need longer rounds.
 _PACKED_BYTES = MACHINE.l3 * 3 // 8
 _PACKED_BYTES_PER_CORE = 2 * MACHINE.l2
@@ -67,7 +68,7 @@ def _layout(attempt: Attempt, with_matrix: bool, first_row: int) -> gram_matrix.
     product = 0
     height = _DIAGONAL_BLOCK_ROWS
     if with_matrix:
-        product = multiply(kind).address
+        product = multiply(kind, True).address
         height = integer_rounding.INTEGER_BLOCK_ROWS if kind.is_integer else FLOAT_BLOCK_ROWS
         if attempt.has_short_blocks:
             height = SHORT_BLOCK_ROWS
@@ -158,6 +159,14 @@ def _sum_by_patches(matrix: Matrix, layout: gram_matrix.Layout, row_work: float)
     return Sums(by_part, add_parts(products, groups))
 
 
+def _suits_parts(rows: int, columns: int) -> bool:
+    """Parts prefetch their next rows as they multiply, which repays larger matrices of their own
+    if every task can have one, and has many rows."""
+    has_room = most_partial_results(8 * columns * columns) >= MACHINE.tasks
+    is_tall = rows >= _LEAST_PART_ROWS_PER_COLUMN * MACHINE.tasks * columns
+    return columns <= _FEW_COLUMNS or (has_room and is_tall)
+
+
 def add_up(block: HostArray, affine: Affine, attempt: Attempt, with_matrix: bool) -> Sums | None:
     """Sum the adjusted block; or return None if its values do not fit an integer kind."""
     matrix = describe(block, affine, attempt.packed_kind, check_integers=attempt.is_exact)
@@ -165,7 +174,7 @@ def add_up(block: HostArray, affine: Affine, attempt: Attempt, with_matrix: bool
     columns = block.shape[1]
     product_cost = columns / flops_per_nanosecond(attempt.kind) if with_matrix else 0
     row_work = columns * (_READ_COST + product_cost)
-    if with_matrix and columns > _FEW_COLUMNS:
+    if with_matrix and not _suits_parts(*block.shape):
         return _sum_by_patches(matrix, layout, row_work)
     return _sum_by_parts(matrix, layout, row_work)
 

@@ -45,19 +45,21 @@ from fastpca.kernels.tiles.instruction_sets import TARGET
 _FLOATS = FLOAT32, FLOAT64
 _INTEGERS = (INT16, INT8) if TARGET.has_byte_dot else (INT16,)
 _SCORE_TYPES = np.dtype(np.float32), np.dtype(np.float64)  # needed whatever the input's type
+_HALF = np.dtype(np.float16)  # which only `pack` and `gather` read
 _SPARSE_INDEX_TYPES = np.dtype(np.int32), np.dtype(np.int64)
 _EITHER = False, True
 
 
-def _linalg_routines(types: set[np.dtype]) -> Iterator[Kernel]:
+def _linalg_routines(types: list[np.dtype]) -> Iterator[Kernel]:
     yield integer_rounding.narrow_randomly
     yield from map(integer_rounding.narrow_exactly, _INTEGERS)
-    yield from map(multiply, _FLOATS + _INTEGERS)
-    yield from starmap(pack, product({*types, np.dtype(np.float16)}, _FLOATS, _EITHER))
+    yield from starmap(multiply, product(_FLOATS, _EITHER))
+    yield from (multiply(kind, True) for kind in _INTEGERS)
+    yield from starmap(pack, product([*types, _HALF], _FLOATS, _EITHER))
     yield from starmap(few_columns.read_window, product(types, _EITHER))
 
 
-def _linalg_loops(types: set[np.dtype]) -> Iterator[Kernel]:
+def _linalg_loops(types: list[np.dtype]) -> Iterator[Kernel]:
     yield gram_matrix.sum_parts
     yield gram_matrix.pack_blocks
     yield gram_matrix.multiply_patches
@@ -82,14 +84,14 @@ def _linalg_loops(types: set[np.dtype]) -> Iterator[Kernel]:
         yield sparse_products.sparse_sums(*variant)
 
 
-def _search_routines(types: set[np.dtype]) -> Iterator[Kernel]:
+def _search_routines(types: list[np.dtype]) -> Iterator[Kernel]:
     yield scan_directly
     yield settle
     yield from starmap(scan_codes, product(_INTEGERS, _EITHER))
     yield from map(sweep_leaf, _INTEGERS)
     yield from map(quantize, _INTEGERS)
     yield from starmap(gather, product(types, _EITHER))
-    yield gather(np.dtype(np.float16), False)
+    yield gather(_HALF, False)
     yield from map(prepare, Preparation)
     yield from map(measure, composed_formulas())
     yield settle_sparse
@@ -111,7 +113,7 @@ def _search_loops() -> Iterator[Kernel]:
 def kernels(dtypes: Iterable[np.dtype]) -> list[tuple[Kernel, bool]]:
     """Each with whether it is called from Python, as `Kernel.load` asks. Loops are; routines are
     only called by other kernels."""
-    types = {*dtypes, *_SCORE_TYPES}
+    types = sorted({*dtypes, *_SCORE_TYPES}, key=str)
     routines = [*_linalg_routines(types), *_search_routines(types)]
     loops = [*_linalg_loops(types), *_search_loops()]
     return [(kernel, False) for kernel in routines] + [(kernel, True) for kernel in loops]

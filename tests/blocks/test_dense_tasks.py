@@ -51,6 +51,17 @@ def test_a_gram_matrix_is_split_by_rows_and_patches(tasks, precision, error):
     assert max(tasks) >= 2 * 64
 
 
+@pytest.mark.parametrize(
+    ("precision", "error"), [(Precision.COARSE, 1e-4), (Precision.DOUBLE, 1e-13)]
+)
+def test_a_tall_gram_matrix_is_split_by_rows_alone(monkeypatch, precision, error):
+    monkeypatch.setattr("fastpca.blocks.dense_sums.MACHINE", MACHINE._replace(cores=1))
+    monkeypatch.setattr("fastpca.blocks.dense_sums._sum_by_patches", None)
+    X = gaussian(17_001, 403)
+    found = on_any_threads(lambda: arithmetic.scatter(X, IDENTITY, precision).matrix)
+    assert_close(found, references.centered(X).T @ references.centered(X), error)
+
+
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize(
     ("precision", "error"), [(Precision.SINGLE, 1e-5), (Precision.DOUBLE, 1e-13)]

@@ -14,7 +14,7 @@ X86 = "x86_64-unknown-linux-gnu"
 ARM = "aarch64-unknown-linux-gnu"
 
 
-def tile_assembly(triple, features, kind, cpu="generic"):
+def tile_assembly(triple, features, kind, cpu="generic", fetches=False):
     """The widest tile, optimised. Only the function is given the features, as in a kernel."""
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
@@ -27,7 +27,8 @@ def tile_assembly(triple, features, kind, cpu="generic"):
     set_features(function, features)
     builder = ir.IRBuilder(function.append_basic_block())
     left, right, out, *walk = function.args
-    for row in emit_sums(builder, target, kind, widest(kind, target), (left, right), Walk(*walk)):
+    tile = widest(kind, target), (left, right), Walk(*walk)
+    for row in emit_sums(builder, target, kind, *tile, coming=(out, walk[1]) if fetches else None):
         for sums in row:
             builder.store(sums, builder.bitcast(out, sums.type.as_pointer()))
             out = builder.gep(out, [ir.IntType(64)(64)])
@@ -63,6 +64,23 @@ def test_x86_gets_one_vector_instruction_for_each_sum(features, kind, instructio
     assert tile_assembly(X86, features, kind).count(f"\t{instruction}") == count
 
 
+@pytest.mark.parametrize(
+    ("cpu", "features", "count"),
+    [
+        ("znver4", "+avx512f,+avx512bw", 24),
+        ("skylake-avx512", "+avx512f,+avx512bw", 24),
+        ("znver3", "+avx2,+fma", 12),
+        ("haswell", "+avx2,+fma", 12),
+    ],
+)
+def test_a_tile_that_prefetches_is_not_unrolled_and_spills_no_sums(cpu, features, count):
+    (loop,) = inner_loops(tile_assembly(X86, features, FLOAT64, cpu, fetches=True), "vfmadd")
+    assert len([line for line in loop if line.startswith("vfmadd")]) == count
+    assert len([line for line in loop if line.startswith("prefetch")]) == 1
+    assert [line for line in loop if "mm" in line and "%rsp" in line] == []
+
+
+@pytest.mark.parametrize("fetches", [False, True])
 @pytest.mark.parametrize("cpu", ["generic", "neoverse-n1", "neoverse-v2", "apple-m1"])
 @pytest.mark.parametrize(
     ("features", "kind", "instruction", "count"),
@@ -75,9 +93,9 @@ def test_x86_gets_one_vector_instruction_for_each_sum(features, kind, instructio
     ],
 )
 def test_arms_inner_loop_keeps_24_registers_of_sums_and_spills_none(
-    cpu, features, kind, instruction, count
+    cpu, features, kind, instruction, count, fetches
 ):
-    (loop,) = inner_loops(tile_assembly(ARM, features, kind, cpu), instruction)
+    (loop,) = inner_loops(tile_assembly(ARM, features, kind, cpu, fetches), instruction)
     products = [line for line in loop if line.startswith(instruction)]
     assert len(products) == count
     assert len({re.search(r"v\d+", line)[0] for line in products}) == 24
@@ -85,5 +103,5 @@ def test_arms_inner_loop_keeps_24_registers_of_sums_and_spills_none(
     assert [line[:2] for line in loop if line.startswith(("ld", "st"))] == ["ld"] * 7
     # The rest step the addresses and branch. None shuffles or copies a vector.
     others = [line for line in loop if line not in products]
-    assert len(others) <= 18
+    assert len(others) <= 18 + 2 * fetches
     assert [line for line in others if re.search(r"\bv\d", line) and line[:2] != "ld"] == []

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fastpca.kernels.linalg.multiply import TRANSPOSED, Strips, columns_in_l2, multiply
+from fastpca.kernels.linalg.multiply import Coming, Strips, columns_in_l2, multiply
 from fastpca.kernels.tiles.dot import FLOAT32, FLOAT64, INT8, INT16
 from fastpca.kernels.tiles.instruction_sets import TARGET
 from fastpca.runtime.machine import MACHINE
@@ -30,7 +30,10 @@ def test_a_tile_multiplies_exactly_over_the_whole_range_of_bytes(kind, strips, s
     out = np.ones((rows, columns))
     packed_left = packed(left, kind, np.full(rows, 2.0))
     packed_right = packed(right, kind, np.full(columns, 4.0))
-    multiply(kind)(TRANSPOSED, packed_left, packed_right, out, columns, rows, columns, steps)
+    coming = Coming(out, 1 << 40)  # a prefetch may point anywhere
+    multiply(kind, True)(
+        packed_left, packed_right, out, columns, rows, columns, steps, False, coming
+    )
     used = slice(steps * kind.depth)
     expected = left[used].T @ (right[used] + kind.bias(TARGET))
     np.testing.assert_array_equal(out, 1 + expected * (8 if kind.is_integer else 1))
@@ -44,7 +47,7 @@ def test_int16_terms_are_widened_before_they_are_multiplied():
     right[:, 1] = 32767
     out = np.zeros((2 * lanes, 3 * lanes))
     operands = [packed(values, INT16, np.ones(3 * lanes)) for values in (left, right)]
-    multiply(INT16)(TRANSPOSED, *operands, out, 3 * lanes, *out.shape, 1)
+    multiply(INT16, True)(*operands, out, 3 * lanes, *out.shape, 1, False, Coming(out, 0))
     np.testing.assert_array_equal(out, left.T @ right)
 
 

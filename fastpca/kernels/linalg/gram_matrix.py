@@ -19,13 +19,12 @@ from fastpca.kernels.compiler.transfer import load, store, transpose
 from fastpca.kernels.compiler.vector import Vector, splat
 from fastpca.kernels.linalg.integer_rounding import INTEGER_BLOCK_ROWS
 from fastpca.kernels.linalg.multiply import (
-    TRANSPOSED,
-    UPPER_TRIANGLE,
     VECTOR_BYTES,
+    Coming,
     Strips,
     columns_in_l2,
 )
-from fastpca.kernels.linalg.packing import Matrix
+from fastpca.kernels.linalg.packing import Matrix, coming_rows
 from fastpca.kernels.tiles.dot import FLOAT32
 
 # One column of a block at its largest: an integer block's, while it is still float32.
@@ -51,7 +50,7 @@ class Layout(NamedTuple):
     """How blocks are packed and multiplied."""
 
     narrow: int  # the address of a routine of `integer_rounding`, or 0 for a float kind
-    multiply: int  # the address of a member of `multiply`, or 0 for the sums alone
+    multiply: int  # the address of a `multiply` that transposes, or 0 for the sums alone
     height: int  # rows in a block
     depth: int  # rows in a word
     lanes: int  # columns in a strip
@@ -131,7 +130,8 @@ def sum_parts(
                 rows = min(layout.height, matrix.rows - top)
                 steps = (rows + layout.depth - 1) // layout.depth
                 out = grams[part * pitch * pitch :]
-                call(layout.multiply, UPPER_TRIANGLE, packed, packed, out, pitch, side, side, steps)
+                coming = coming_rows(matrix, top + rows, rows, 0, side)
+                call(layout.multiply, packed, packed, out, pitch, side, side, steps, True, coming)
             if cancelled(queue):
                 return 0
     return 0
@@ -199,13 +199,14 @@ def multiply_patches(
     Error: as for `sum_parts`.
     """
     patches = (pitch + PATCH - 1) // PATCH
+    nothing = Coming(strips, 0)
     for task in claimed(queue):
         group = task % groups
         top = task // groups // patches * PATCH
         left = task // groups % patches * PATCH
         if left < top:
             continue
-        mode = UPPER_TRIANGLE if left == top else TRANSPOSED
+        is_triangle = left == top
         height = min(PATCH, pitch - top)
         width = min(PATCH, pitch - left)
         out = grams[(group * pitch + top) * pitch + left :]
@@ -218,7 +219,18 @@ def multiply_patches(
             second = _from_column(layout, strips, scales, block * pitch + left)
             block_rows = min(layout.height, rows - block * layout.height)
             steps = (block_rows + layout.depth - 1) // layout.depth
-            call(layout.multiply, mode, first, second, out, pitch, height, width, steps)
+            call(
+                layout.multiply,
+                first,
+                second,
+                out,
+                pitch,
+                height,
+                width,
+                steps,
+                is_triangle,
+                nothing,
+            )
     return 0
 
 

@@ -20,11 +20,7 @@ VECTOR_BYTES = TARGET.vector_bytes
 TILE_ROWS = TARGET.tile_rows
 FLOAT64_BYTES = 8
 
-# The modes of `multiply`.
-PLAIN = 0  # left @ right
-TRANSPOSED = 1  # left.T @ right
-UPPER_TRIANGLE = 2  # left.T @ right, without the strips to the left of the diagonal
-
+_CACHE_LINE = MACHINE.cache_line
 _TILE_COLUMNS = 48  # a whole number of vectors, and of tiles three vectors wide, on every target
 _OPERANDS_SHARE_OF_L2 = 0.75  # the rest is left for the results
 
@@ -44,8 +40,17 @@ class Strips(NamedTuple):
     scales: Float64s  # each column's unit for an integer kind; float kinds do not read it
 
 
+class Coming(NamedTuple):
+    """Input that will be read next. Prefetching it during a product keeps memory busy meanwhile."""
+
+    data: Bytes
+    size: int  # in bytes; 0 for none
+
+
 @family
-def multiply(kind: Kind) -> Callable[..., int]:
+def multiply(kind: Kind, transposes: bool) -> Callable[..., int]:
+    """``left.T @ right`` if it `transposes`, and otherwise ``left @ right``. Each has its own
+    constant strides, which leaves the tile's loop little else to do."""
     lanes = kind.lanes(TARGET)
     word_bytes = kind.word_bytes
     full_width = widest(kind)
@@ -54,7 +59,6 @@ def multiply(kind: Kind) -> Callable[..., int]:
     full_tile = accumulating(kind, full_width)
 
     def multiply(
-        mode: int,
         left: Strips,
         right: Strips,
         out: Float64s,
@@ -62,8 +66,11 @@ def multiply(kind: Kind) -> Callable[..., int]:
         rows: int,
         columns: int,
         steps: int,
+        is_triangle: bool,
+        coming: Coming,
     ) -> int:
-        """Add the product that `mode` names to `out`. Each sum runs over `steps` words.
+        """Add the product to `out`. Each sum runs over `steps` words. If it `is_triangle`, the
+        strips to the left of the diagonal are left out.
 
         Layout: `out` is row-major. It and the operands must have room for `rows` rounded up to
         whole tiles, and for `columns` rounded up to whole strips.
@@ -72,16 +79,21 @@ def multiply(kind: Kind) -> Callable[..., int]:
         An integer sum is exact if it fits int32, and has the kind's bias added to the right
         operand.
         """
-        if mode == PLAIN:  # a row of the tile is a line of `left`, read across its strips
-            walk = Walk(steps, lanes, left.line, word_bytes, left.strip, right.strip, right.line)
-        else:  # a row of the tile is a lane of `left`, read down one strip
+        if transposes:  # a row of the tile is a lane of `left`, read down one strip
             walk = Walk(steps, steps, word_bytes, left.line, 0, right.strip, right.line)
+        else:  # a row of the tile is a line of `left`, read across its strips
+            walk = Walk(steps, lanes, left.line, word_bytes, left.strip, right.strip, right.line)
         strips = (columns + lanes - 1) // lanes
         pitch_bytes = FLOAT64_BYTES * pitch
+        # The prefetching is spread over all the steps, at no more than a line to each.
+        tiles = (rows + TILE_ROWS - 1) // TILE_ROWS * ((strips + full_width - 1) // full_width)
+        all_steps = max(1, (tiles + 1) // 2 * steps if is_triangle else tiles * steps)
+        pace = min(_CACHE_LINE, (coming.size + all_steps - 1) // all_steps)
+        fetched = 0
         for row in range(0, rows, TILE_ROWS):
             lane_start = row // lanes * left.strip + row % lanes * word_bytes
-            start = row * left.line if mode == PLAIN else lane_start
-            strip = row // lanes if mode == UPPER_TRIANGLE else 0
+            start = lane_start if transposes else row * left.line
+            strip = row // lanes if is_triangle else 0
             while strip < strips:
                 spans = (
                     left.data[start:],
@@ -89,16 +101,18 @@ def multiply(kind: Kind) -> Callable[..., int]:
                     out[row * pitch + strip * lanes :],
                     left.scales[row:],
                     right.scales[strip * lanes :],
+                    coming.data[min(fetched, coming.size) :],
                 )
+                fetched += steps * pace
                 remaining = strips - strip
                 if remaining == 1:
-                    single_tile(walk, spans, pitch_bytes)
+                    single_tile(walk, spans, pitch_bytes, pace)
                     strip += 1
                 elif remaining == 2 or remaining == 4:  # two pairs beat a triple and a single
-                    double_tile(walk, spans, pitch_bytes)
+                    double_tile(walk, spans, pitch_bytes, pace)
                     strip += 2
                 else:
-                    full_tile(walk, spans, pitch_bytes)
+                    full_tile(walk, spans, pitch_bytes, pace)
                     strip += full_width
         return 0
 

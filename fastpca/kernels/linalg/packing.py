@@ -24,7 +24,7 @@ from fastpca.kernels.compiler.vector import (
     nearest,
     splat,
 )
-from fastpca.kernels.linalg.multiply import VECTOR_BYTES
+from fastpca.kernels.linalg.multiply import VECTOR_BYTES, Coming
 from fastpca.kernels.tiles.dot import FLOAT32, Kind
 from fastpca.kernels.tiles.instruction_sets import TARGET
 from fastpca.runtime.machine import MACHINE
@@ -44,12 +44,21 @@ class Matrix(NamedTuple):
     rows: int
     columns: int
     stride: int
+    row_bytes: int  # from one row to the next; 0 unless they lie close enough to prefetch as one
     column_shift: Float64s
     column_scale: Float64s
     row_shift: Float64s
     row_scale: Float64s
     pack: int  # the address of the member of `pack`, or of `few_columns.read_window`, that reads it
     check_integers: bool  # whether `pack` should look for values that are not whole numbers
+
+
+@helper
+def coming_rows(matrix: Matrix, top: int, rows: int, left: int, columns: int) -> Coming:
+    """A share of the rows from `top` on, in proportion to these columns of the present rows."""
+    size = min(rows, matrix.rows - top) * matrix.row_bytes
+    start = top * matrix.row_bytes + size * left // matrix.columns
+    return Coming(matrix.data[start:], size * columns // matrix.columns)
 
 
 @family

@@ -18,14 +18,13 @@ from fastpca.kernels.compiler.transfer import load, store, store_first
 from fastpca.kernels.compiler.vector import Vector, VectorValue, splat, total
 from fastpca.kernels.linalg.multiply import (
     FLOAT64_BYTES,
-    PLAIN,
     TILE_ROWS,
-    TRANSPOSED,
     VECTOR_BYTES,
+    Coming,
     Strips,
     columns_in_l2,
 )
-from fastpca.kernels.linalg.packing import Matrix
+from fastpca.kernels.linalg.packing import Matrix, coming_rows
 from fastpca.kernels.tiles.dot import Kind
 from fastpca.kernels.tiles.instruction_sets import TARGET
 
@@ -92,15 +91,17 @@ def project(kind: Kind) -> Callable[..., int]:
         offset: Float64s,
         width: int,
         height: int,
+        part_rows: int,
         out: Bytes,
         strips: Bytes,
         sums: Float64s,
     ) -> int:
         """Store ``Z @ V + offset``. Returns whether a result is not finite.
 
-        Layout: `thin` is V, with `width` columns, and `out` is row-major. A task is `height` rows
-        of one panel, which it adds up in the scratch `sums`. `in_place` says that the data is
-        already Z, row-major and of this kind, so that whole tiles of rows need no packing.
+        Layout: `thin` is V, with `width` columns, and `out` is row-major. A task is `part_rows`
+        rows of one panel, which it adds up in the scratch `sums`, `height` rows at a time.
+        `in_place` says that the data is already Z, row-major and of this kind, so that whole tiles
+        of rows need no packing.
 
         Error: at most `CHUNK` roundings of ``|Z| @ |V|``, however long the rows, and one of the
         result as it is stored. Each row's result is independent of the other rows.
@@ -111,23 +112,27 @@ def project(kind: Kind) -> Callable[..., int]:
         unpacked = Strips(matrix.data, VECTOR_BYTES, matrix.stride * word_bytes, no_scales)
         nan_check = splat(Packed, 0)
         for task in claimed(queue):
-            top = task // panels * height
-            rows = min(height, matrix.rows - top)
+            first_row = task // panels * part_rows
+            end = min(first_row + part_rows, matrix.rows)
             first_column = task % panels * PANEL
             columns = min(PANEL, width - first_column)
             pitch = (columns + lanes - 1) // lanes * lanes
-            start_sums(offset[first_column:], rows, sums, pitch)
-            for left in range(0, matrix.columns, CHUNK):
-                if in_place and rows % TILE_ROWS == 0:
-                    block = _from_byte(unpacked, top * unpacked.line + left * word_bytes)
-                else:
-                    _pack_chunk(matrix, top, rows, left, scratch)
-                    block = scratch
-                chunk = _from_byte(thin, first_column // lanes * thin.strip + left * thin.line)
-                steps = min(CHUNK, matrix.columns - left)
-                call(multiply, PLAIN, block, chunk, sums, pitch, rows, columns, steps)
-            corner = out[(top * width + first_column) * word_bytes :]
-            nan_check += store_results(sums, pitch, rows, columns, corner, width)
+            for top in range(first_row, end, height):
+                rows = min(height, end - top)
+                next_rows = min(height, end - top - rows)
+                start_sums(offset[first_column:], rows, sums, pitch)
+                for left in range(0, matrix.columns, CHUNK):
+                    if in_place and rows % TILE_ROWS == 0:
+                        block = _from_byte(unpacked, top * unpacked.line + left * word_bytes)
+                    else:
+                        _pack_chunk(matrix, top, rows, left, scratch)
+                        block = scratch
+                    chunk = _from_byte(thin, first_column // lanes * thin.strip + left * thin.line)
+                    steps = min(CHUNK, matrix.columns - left)
+                    coming = coming_rows(matrix, top + rows, next_rows, left, steps)
+                    call(multiply, block, chunk, sums, pitch, rows, columns, steps, False, coming)
+                corner = out[(top * width + first_column) * word_bytes :]
+                nan_check += store_results(sums, pitch, rows, columns, corner, width)
         return int(total(nan_check) != 0)
 
     return project
@@ -153,13 +158,14 @@ def normal_product(kind: Kind) -> Callable[..., int]:
         sums: Float64s,
     ) -> None:
         """Add ``block @ V`` to `sums` chunk by chunk. Unless it `is_packed`, pack Z into it."""
+        nothing = Coming(thin.data, 0)
         for left in range(0, matrix.columns, CHUNK):
             window = _from_byte(block, left // lanes * block.strip)
             if not is_packed:
                 _pack_chunk(matrix, top, rows, left, window)
             chunk = _from_byte(thin, left * thin.line)
             steps = min(CHUNK, matrix.columns - left)
-            call(multiply, PLAIN, window, chunk, sums, width, rows, width, steps)
+            call(multiply, window, chunk, sums, width, rows, width, steps, False, nothing)
 
     @helper
     def round_scores(sums: Float64s, rows: int, width: int, out: Bytes, totals: Float64s) -> None:
@@ -178,22 +184,25 @@ def normal_product(kind: Kind) -> Callable[..., int]:
         multiply: int,
         scores: Strips,
         width: int,
+        top: int,
         rows: int,
         block: Strips,
         out: Float64s,
     ) -> None:
-        """Add ``scores.T @ block`` to `out`, panel by panel."""
+        """Add ``scores.T @ block`` to `out`, panel by panel, and prefetch the next block."""
         pitch = length(matrix.column_shift)
         for left in range(0, matrix.columns, PANEL):
             panel = _from_byte(block, left // lanes * block.strip)
             columns = min(PANEL, matrix.columns - left)
-            call(multiply, TRANSPOSED, scores, panel, out[left:], pitch, width, columns, rows)
+            coming = coming_rows(matrix, top + rows, rows, left, columns)
+            call(multiply, scores, panel, out[left:], pitch, width, columns, rows, False, coming)
 
     def normal_product(
         queue: Int64s,
         matrix: Matrix,
         in_place: bool,
         multiply: int,
+        multiply_back: int,
         thin: Strips,
         offset: Float64s,
         width: int,
@@ -234,7 +243,7 @@ def normal_product(kind: Kind) -> Callable[..., int]:
                 block = _from_byte(unpacked, top * unpacked.line) if is_packed else scratch
                 pack_and_project(matrix, multiply, thin, width, top, rows, block, is_packed, sums)
                 round_scores(sums, rows, width, scores, totals[part * width :])
-                project_back(matrix, multiply, projected, width, rows, block, out)
+                project_back(matrix, multiply_back, projected, width, top, rows, block, out)
                 if cancelled(queue):
                     return 0
         return 0
@@ -269,6 +278,7 @@ def back_product(kind: Kind) -> Callable[..., int]:
         bands = (matrix.columns + BAND - 1) // BAND
         no_scales = results[length(results) :]
         block = Strips(strips, (height + 1) * VECTOR_BYTES, VECTOR_BYTES, no_scales)
+        nothing = Coming(strips, 0)
         for task in claimed(queue):
             part = task // bands
             left = task % bands * BAND
@@ -281,7 +291,7 @@ def back_product(kind: Kind) -> Callable[..., int]:
                     window = _from_byte(block, start // lanes * block.strip)
                     _pack_chunk(matrix, top, rows, left + start, window)
                 own_scores = _from_byte(scores, top * scores.line)
-                call(multiply, TRANSPOSED, own_scores, block, out, pitch, width, columns, rows)
+                call(multiply, own_scores, block, out, pitch, width, columns, rows, False, nothing)
                 if cancelled(queue):
                     return 0
         return 0

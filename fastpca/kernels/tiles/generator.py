@@ -24,7 +24,7 @@ from fastpca.kernels.compiler.lowering import (
     TypingContext,
     Values,
 )
-from fastpca.kernels.compiler.span import I8, I64, byte_address, emit_prefetch
+from fastpca.kernels.compiler.span import I64, byte_address, emit_prefetch
 from fastpca.kernels.compiler.vector import fused, larger, repeat
 from fastpca.kernels.tiles.dot import Kind, multiply_add, word_type
 from fastpca.kernels.tiles.instruction_sets import TARGET, Target
@@ -81,6 +81,15 @@ def _read(
     return builder.load(_pointer(builder, start, pointee, *offsets), align=1)
 
 
+def _keep_rolled(back_edge: ir.Instruction) -> None:
+    """Tell LLVM not to unroll this branch's loop."""
+    module = back_edge.module
+    rule = module.add_metadata(["llvm.loop.unroll.disable"])
+    loop = ir.MDValue(module, [], name=str(len(module.metadata)))
+    loop.operands = (loop, rule)  # LLVM identifies a loop by a node that refers to itself
+    back_edge.set_metadata("llvm.loop", loop)
+
+
 def emit_sums(
     builder: ir.IRBuilder,
     target: Target,
@@ -90,14 +99,14 @@ def emit_sums(
     walk: Walk,
     initial: Values | None = None,
     flip: bool = False,
-    fetches_ahead: bool = False,
+    coming: tuple[ir.Value, ir.Value] | None = None,
 ) -> _Sums:
     """Emit the tile's loop, and return its sums.
 
     `operands` are the left and the right byte pointers, and `walk` holds LLVM values. `initial` has
     each row's starting vector, which is otherwise zero. `flip` adds the kind's bias to the right
-    operand as it is loaded. If it `fetches_ahead`, each run prefetches its part of the left operand
-    for the next tile down: hardware is slow to follow so many short rows of an unpacked matrix.
+    operand as it is loaded. `coming` is a byte pointer to prefetch, and the bytes that it moves on
+    with each step.
     """
     left, right = operands
     word = word_type(kind)
@@ -120,13 +129,13 @@ def emit_sums(
     with cgutils.for_range_slice(builder, I64(0), walk.steps, walk.run) as (first_step, run_number):
         remaining = builder.sub(walk.steps, first_step)
         is_short = builder.icmp_signed("<", remaining, walk.run)
-        run_offset = builder.mul(run_number, walk.left_jump)
-        if fetches_ahead:
-            for i in range(len(slots), 2 * len(slots)):
-                row_offset = builder.mul(I64(i), walk.left_row)
-                emit_prefetch(builder, _pointer(builder, left, I8, row_offset, run_offset))
         with cgutils.for_range(builder, builder.select(is_short, remaining, walk.run)) as loop:
-            columns = read_right(builder.add(first_step, loop.index))
+            step = builder.add(first_step, loop.index)
+            if coming:
+                start, pace = coming
+                emit_prefetch(builder, builder.gep(start, [builder.mul(step, pace)]))
+            columns = read_right(step)
+            run_offset = builder.mul(run_number, walk.left_jump)
             step_offset = builder.mul(loop.index, walk.left_step)
             for i, row in enumerate(slots):
                 row_offset = builder.mul(I64(i), walk.left_row)
@@ -135,6 +144,9 @@ def emit_sums(
                 for slot, column in zip(row, columns, strict=True):
                     sums = multiply_add(builder, target, kind, builder.load(slot), factor, column)
                     builder.store(sums, slot)
+            body = builder.block
+        if coming:  # a prefetch in the middle of an unrolled loop makes LLVM spill the sums
+            _keep_rolled(body.terminator)
     return [[builder.load(slot) for slot in row] for row in slots]
 
 
@@ -147,10 +159,11 @@ def _unpack(builder: ir.IRBuilder, values: Values) -> tuple[Walk, list[ir.Value]
 
 @functools.cache
 def accumulating(kind: Kind, width: int) -> Intrinsic:
-    """``tile(walk, (left, right, out, row_scales, column_scales), pitch)``.
+    """``tile(walk, (left, right, out, row_scales, column_scales, coming), pitch, pace)``.
 
     Adds the product to the float64 matrix `out`, whose rows are `pitch` bytes apart. Integer sums
-    are first multiplied by their row's and their column's scale; floats ignore the scales.
+    are first multiplied by their row's and their column's scale; floats ignore the scales. Each
+    step prefetches the next `pace` bytes of `coming`.
     """
     lanes = kind.lanes(TARGET)
     wide = ir.VectorType(F64, lanes)
@@ -159,12 +172,11 @@ def accumulating(kind: Kind, width: int) -> Intrinsic:
         context: Context, builder: ir.IRBuilder, signature: Signature, values: Values
     ) -> ir.Value:
         walk, addresses = _unpack(builder, values)
-        left, right, out, row_scales, column_scales = addresses
-        pitch = values[2]
+        left, right, out, row_scales, column_scales, coming = addresses
+        pitch, pace = values[2:]
         operands = left, right
-        is_float = not kind.is_integer  # integers are always packed
         rows = emit_sums(
-            builder, TARGET, kind, width, operands, walk, flip=True, fetches_ahead=is_float
+            builder, TARGET, kind, width, operands, walk, flip=True, coming=(coming, pace)
         )
         for i, row in enumerate(rows):
             for j, sums in enumerate(row):
@@ -188,8 +200,9 @@ def accumulating(kind: Kind, width: int) -> Intrinsic:
         walk: types.BaseNamedTuple,
         spans: types.BaseTuple,
         pitch: types.Integer,
+        pace: types.Integer,
     ) -> Typed:
-        return types.none(walk, spans, types.int64), emit
+        return types.none(walk, spans, types.int64, types.int64), emit
 
     return tile
 
