@@ -187,13 +187,17 @@ def _pairwise(
 
 
 def _reduction(rule: _Rule) -> Intrinsic:
-    """An intrinsic that combines all of a vector's lanes into a scalar."""
+    """An intrinsic that combines all of a vector's lanes into a scalar, half with half."""
 
     def emit(
         context: Context, builder: ir.IRBuilder, signature: Signature, values: Values
     ) -> ir.Value:
-        single = _pairwise(builder, rule, values[0], run=1, lanes=1)
-        return builder.extract_element(single, I32(0))
+        value = values[0]
+        while (half := value.type.count // 2) > 0:
+            lower = shuffle(builder, value, value, range(half))
+            upper = shuffle(builder, value, value, range(half, 2 * half))
+            value = rule(builder, lower, upper)
+        return builder.extract_element(value, I32(0))
 
     @intrinsic
     def to_scalar(typing_context: TypingContext, vector: Vector) -> Typed:

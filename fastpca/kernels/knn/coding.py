@@ -12,7 +12,7 @@ from fastpca.kernels.compiler.jit import Kernel, call, helper
 from fastpca.kernels.compiler.span import Float32s, Float64s, Int32s, Int64s, length, local
 from fastpca.kernels.compiler.tasks import claimed
 from fastpca.kernels.compiler.transfer import load, store
-from fastpca.kernels.compiler.vector import splat
+from fastpca.kernels.compiler.vector import Vector, splat
 from fastpca.kernels.knn.allowances import (
     NORM_SHORTFALL,
     PADDING_NORM,
@@ -34,6 +34,7 @@ from fastpca.kernels.tiles.generator import widest
 from fastpca.kernels.tiles.instruction_sets import TARGET
 
 PANEL = widest(INT16) * INT16.lanes(TARGET)  # points in one tile, of either integer kind
+Word = Vector(int32, 1)  # LLVM would turn a loop over plain words into slow gathers and scatters
 
 # What `Leaves.sizes` holds for each leaf, with its symbol in the derivation.
 RADIUS = 0  # R, the greatest distance of a point from the centre
@@ -128,7 +129,7 @@ def _store_code(leaves: Leaves, leaf: int, position: int, code: Int32s) -> None:
     out = leaves.codes[panel_start * leaves.steps + lane :]
     bias = leaves.bias * _EACH_BYTE
     for step in range(leaves.steps):
-        out[step * PANEL] = code[step] ^ bias
+        store(load(Word, code, step) ^ bias, out, step * PANEL)
 
 
 @helper

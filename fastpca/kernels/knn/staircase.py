@@ -13,9 +13,9 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from fastpca.kernels.compiler.jit import helper
 from fastpca.kernels.compiler.span import Float32s, Int32s, local
 from fastpca.kernels.compiler.transfer import load, store
-from fastpca.kernels.compiler.vector import Vector, at_least, at_most
+from fastpca.kernels.compiler.vector import at_least, at_most
 from fastpca.kernels.knn.allowances import PADDING_NORM
-from fastpca.kernels.knn.coding import PANEL, SIZES, Leaves
+from fastpca.kernels.knn.coding import PANEL, SIZES, Leaves, Word
 from fastpca.kernels.knn.panels import SCORE_LANES, Scores
 from fastpca.kernels.knn.query_coding import Search
 from fastpca.runtime.machine import MACHINE
@@ -24,7 +24,6 @@ _STAIRS = 64
 _STAIRS_AND_END = _STAIRS + 1
 _LEAST_RISE = 2.0**-20  # of the whole staircase, so that it can be divided by
 _SORTING_PER_POINT = MACHINE.search.sorting_in_pairs
-Word = Vector(int32, 1)  # LLVM would turn a loop over plain words into slow gathers and scatters
 
 
 class Staircase(NamedTuple):
