@@ -155,7 +155,7 @@ def _in_one_pass(block: HostArray, affine: Affine, thin: HostArray, kind: Kind) 
     height = min(products.CHUNK, max(_LEAST_BLOCK_ROWS, rows_in_l2))
     parts, part_rows = split_rows(rows, height, 8 * width * pitch)
 
-    results = allocate(parts * width * pitch, zeroed=True)  # each part's is transposed
+    results = allocate(parts * width * pitch)  # each part's is transposed
     totals = allocate(parts * width, zeroed=True)
     kernel = products.normal_product(kind)
     in_place = _needs_no_packing(block, affine, kind) and min(columns, matrix.stride) >= PADDING

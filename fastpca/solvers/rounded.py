@@ -10,10 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastpca.blocks.array_types import Floats
-from fastpca.blocks.cutting import rows_within, slices
 from fastpca.blocks.scatter import Rounding
-from fastpca.runtime.machine import MACHINE
-from fastpca.solvers import gram, small_values, symmetric
+from fastpca.solvers import gram, pooled, small_values, symmetric
 from fastpca.solvers.fit_plan import ONE_PASS_TOLERANCE
 from fastpca.solvers.fit_route import Route
 from fastpca.solvers.operator import Operator
@@ -32,7 +30,6 @@ _MEAN_SHARE = 0.05  # of the one-pass tolerance, which that error may use up
 _OWN_SHARE = 0.8  # of the tolerance; the rest is left to the eigensolver and to float32 results
 _LEAST_GAIN = 20  # a repair is worth its pass if the error is this far below the eigenvalue
 _MOST_REPAIRS = 2
-_UPDATED_CELLS = MACHINE.l3 // 4 // 8  # of the matrix at a time: a quarter of L3
 # Values down to this share of float64's floor are repaired, and then refined by `small_values`.
 _LEAST_FLOOR_SHARE = 1e-3
 _REFINING_SHARE = 1e-3  # of the tolerance, for what that refinement leaves of float64's noise
@@ -194,8 +191,11 @@ def _make_exact_on_span(matrix: Floats, span: Floats, images: Floats) -> None:
     correction -= 0.5 * (correction @ span.T) @ span  # the part inside the span is added twice
     left = np.vstack([correction, span]).T
     right = np.vstack([span, correction])
-    for band in slices(len(matrix), rows_within(_UPDATED_CELLS, len(matrix))):
-        matrix[band] += matmul(left[band], right)
+
+    def update(band: slice) -> None:
+        matrix[band] += left[band] @ right
+
+    pooled.for_row_blocks(update, matrix.shape)
 
 
 def _are_vectors_settled(

@@ -1,6 +1,6 @@
 """Column sums and the Gram matrix ``G = Z.T @ Z`` of an adjusted `Matrix` Z.
 
-Up to a few hundred columns, `sum_parts` does the whole job, with a G for each part. Beyond that,
+With few columns for the rows, `sum_parts` does the whole job, with a G for each part. Otherwise,
 `pack_blocks` and `multiply_patches` take turns on a few shared ones. Either way, they are added up,
 and `complete` finishes the result.
 

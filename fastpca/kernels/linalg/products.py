@@ -214,14 +214,14 @@ def normal_product(kind: Kind) -> Callable[..., int]:
         scores: Bytes,
         sums: Float64s,
     ) -> int:
-        """With ``S = Z @ V + offset``, add ``S.T @ Z`` to each part's result, reading Z only once.
+        """With ``S = Z @ V + offset``, store each part's ``S.T @ Z``, reading Z only once.
 
         Layout: `thin` is V, and its `width` is a whole number of strips. A task is one part, taken
         in blocks of `height` rows, and its result is `width` padded rows of `results`. The sums of
         S's columns are added to its row of `totals`. The scratch `sums` holds a block of S in
         float64, and `scores` the same in the packed type.
-        `in_place` is as in `project`, and needs a whole strip of columns. It fills the results'
-        padding from whatever follows each row.
+        `multiply_back` transposes and `multiply` does not. `in_place` is as in `project`, and
+        needs a whole strip of columns. It fills the results' padding from whatever follows each row.
 
         Error: at most ``CHUNK + 1 + height`` roundings of ``(|Z| @ |V| + |offset|).T @ |Z|``.
         """
@@ -232,6 +232,8 @@ def normal_product(kind: Kind) -> Callable[..., int]:
         projected = Strips(scores, VECTOR_BYTES, width // lanes * VECTOR_BYTES, no_scales)
         for part in claimed(queue):
             out = results[part * width * pitch :]
+            for at in range(0, width * pitch, lanes):
+                store(splat(Wide, 0), out, at)
             end = min((part + 1) * part_rows, matrix.rows)
             for top in range(part * part_rows, end, height):
                 rows = min(height, matrix.rows - top)
