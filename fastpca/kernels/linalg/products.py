@@ -221,7 +221,7 @@ def normal_product(kind: Kind) -> Callable[..., int]:
         S's columns are added to its row of `totals`. The scratch `sums` holds a block of S in
         float64, and `scores` the same in the packed type.
         `multiply_back` transposes and `multiply` does not. `in_place` is as in `project`, and
-        needs a whole strip of columns. It fills the results' padding from whatever follows each row.
+        needs a whole strip of columns. It fills the results' padding from what follows each row.
 
         Error: at most ``CHUNK + 1 + height`` roundings of ``(|Z| @ |V| + |offset|).T @ |Z|``.
         """
