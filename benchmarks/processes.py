@@ -21,6 +21,11 @@ THEIR_START = START_UP.format(
     imports="from sklearn import decomposition, neighbors, pipeline",
     model="pipeline.make_pipeline(decomposition.PCA(k), neighbors.KNeighborsClassifier(1))",
 )
+OUR_COMMAND = """
+import runpy, sys
+sys.argv[1:] = ["classify"]
+runpy.run_module("fastpca", run_name="__main__")
+"""
 
 
 def process_seconds(script, data, cache):

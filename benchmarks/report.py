@@ -1,4 +1,4 @@
-"""The tables and the chart in docs/benchmarks.md and docs/sweep.md."""
+"""The tables in docs/benchmarks.md and docs/sweep.md."""
 
 import importlib.metadata
 import platform
@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from cpuinfo import get_cpu_info
 
+from benchmarks import charts
 from benchmarks.cases import MAIN_GROUPS
 from benchmarks.datasets import SWEEP_SEED
 from benchmarks.jobs import DEFAULT, OURS
@@ -134,26 +135,6 @@ def sections(rows, facts, scalings):
     return found
 
 
-def _chart(rows):
-    from matplotlib.figure import Figure
-
-    axes = Figure(figsize=(9, 0.24 * len(rows) + 1), layout="constrained").subplots()
-    for group in MAIN_GROUPS:
-        places = [at for at, row in enumerate(rows) if row.group == group]
-        ratios = [rows[at].ratio() for at in places]
-        bars = axes.barh(places, [ratio - 1 for ratio in ratios], left=1, label=group)
-        axes.bar_label(bars, [f"{ratio:.1f}" for ratio in ratios], padding=2, fontsize=8)
-    axes.set(
-        xscale="log", xlim=(0.1, 30), ylim=(len(rows), -1), xlabel="Fastest peer's time ÷ fastpca's"
-    )
-    axes.set_xticks([0.2, 0.5, 1, 2, 5, 10, 20], ["0.2", "0.5", "1", "2", "5", "10", "20"])
-    axes.set_yticks(range(len(rows)), [row.name for row in rows], fontsize=8)
-    axes.axvline(1, color="black", linewidth=0.8)
-    axes.legend(loc="upper left", fontsize=7)
-    with replacing(DOCS / "benchmarks.png") as path:
-        axes.figure.savefig(path, dpi=100)
-
-
 def _rewrite(name, found):
     page = (DOCS / name).read_text(encoding="utf-8")
     for section, text in found.items():
@@ -167,9 +148,22 @@ def _rewrite(name, found):
         path.write_text(page, encoding="utf-8")
 
 
+def _published_ratios():
+    """By section, from the page, since one run need not measure them all."""
+    page = (DOCS / "benchmarks.md").read_text(encoding="utf-8")
+    tables = re.findall(r"<!-- ([\w ]+) -->\n(.*?)<!-- end -->", page, re.S)
+    return {
+        name: [float(ratio) for ratio in re.findall(r"\| \*\*([\d.]+)\*\* \|", table)]
+        for name, table in tables
+    }
+
+
 def publish(found, rows):
     """Replace the parts of the pages that this run measured."""
     for name in ("benchmarks.md", "sweep.md"):
         _rewrite(name, found)
     if set(MAIN_GROUPS) <= found.keys():
-        _chart([row for row in rows if row.group in MAIN_GROUPS])
+        main_rows = [row for row in rows if row.group in MAIN_GROUPS]
+        charts.every_case(main_rows, DOCS / "benchmarks.png")
+    if charts.OVERVIEW.keys() & found.keys():
+        charts.overview(_published_ratios(), DOCS / "overview.png")

@@ -27,16 +27,23 @@ def seconds(call):
     return measure.best_time(call, 0.5)[0]
 
 
-@pytest.mark.parametrize(("name", "shape"), [("Yale", (2432, 2016)), ("Iris", (150, 4))])
-def test_start_up(name, shape, small, facts, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "script", "shape"),
+    [
+        ("Yale-sized job", processes.OUR_START, (2432, 2016)),
+        ("Iris-sized job", processes.OUR_START, (150, 4)),
+        ("`fastpca classify`, which also tunes", processes.OUR_COMMAND, (1797, 64)),
+    ],
+    ids=["Yale", "Iris", "command"],
+)
+def test_start_up(name, script, shape, small, facts, tmp_path):
     np.save(data := tmp_path / "X.npy", datasets.pixels(*shape))
     cold, *warm = (
-        processes.process_seconds(processes.OUR_START, data, tmp_path)
-        for _ in range(2 if small else 4)
+        processes.process_seconds(script, data, tmp_path) for _ in range(2 if small else 4)
     )
     theirs = min(processes.process_seconds(processes.THEIR_START, data, tmp_path) for _ in warm)
-    assert any(tmp_path.glob("fastpca-*")) == (name == "Yale")
-    facts[f"A whole process, {name}-sized job"] = (
+    assert any(tmp_path.glob("fastpca-*")) == ("Iris" not in name)
+    facts[f"A whole process, {name}"] = (
         f"{min(warm):.2f} s with a warm cache and {cold:.2f} s on the first run: "
         f"{min(warm) / theirs:.2f} and {cold / theirs:.2f} times scikit-learn's {theirs:.2f} s"
     )

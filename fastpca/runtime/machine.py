@@ -113,7 +113,7 @@ class SearchRates(NamedTuple):
     reading_per_point_cell: float = 1 / 6  # ns, once in a search
     reading_per_query_cell: float = 0.5  # ns
     brief_search: float = 3e6  # ns of it, up to which one search does not compile an index
-    all_brief_searches: float = 1e9  # ns that a process spends on those before it compiles one
+    all_brief_searches: float = 5e9  # ns that a process spends on those: as long as compiling takes
 
     # The inverted index of sparse points.
     posting: float = 0.5  # ns to add one to its point's sum

@@ -201,3 +201,13 @@ def test_queries_pass_in_bounded_blocks(monkeypatch):
     )
     assert (model.predict(np.broadcast_to(X[0], (300_000, 64))) == Y[0]).all()
     assert max(sizes) <= 32 << 20
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "u1", ">i4", "i8", "u8"])
+@pytest.mark.parametrize("values", [[0, 1], [1], [0, 5, 127], [-1, 0, 3]])
+def test_whole_labels_keep_their_values_and_their_type(dtype, values):
+    labels = np.resize(values, 200).astype(dtype)
+    X = np.arange(200.0)[:, None]
+    model = fastpca.KNeighborsClassifier(1).fit(X, labels)
+    np.testing.assert_array_equal(model.classes_, np.unique(labels), strict=True)
+    np.testing.assert_array_equal(model.predict(X), labels)

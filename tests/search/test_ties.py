@@ -136,3 +136,16 @@ def test_zero_queries_hide_no_bad_cell():
     X[7, 0] = np.inf
     with pytest.raises(ValueError, match="infinity at row 7, column 0"):
         fastpca.knn(X, queries, 1, "cosine")
+
+
+@pytest.mark.parametrize("k", [1, 3, 4, 8, 9, 32, 33, 64, 65, 128, 129])
+@pytest.mark.parametrize("queries", [2, 40])
+def test_an_answer_is_in_order_whether_or_not_a_share_of_the_leaves_fills_it(k, queries):
+    X = whole(150, 6, 0, 3).astype("f8")
+    layout = search_plan.IndexLayout(False, True, INT16, 48, 48)
+    index = IntegerIndex(build_index(X, parse_metric("euclidean"), layout))
+    index._is_quick = False  # so that a few queries have the leaves shared among the threads
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("fastpca.runtime.pool.thread_count", lambda work: 3)
+        found = index.nearest(X[:queries] + 0.5, k)
+    assert_exact((found.distances, found.indices), X, X[:queries] + 0.5)

@@ -9,7 +9,7 @@ from scipy.linalg import block_diag
 from fastpca.kernels.linalg import tridiagonal_pairs
 from fastpca.runtime import pool
 from fastpca.solvers import symmetric
-from fastpca.solvers.bisection import by_bisection
+from fastpca.solvers.bisection import all_values, by_bisection
 from fastpca.solvers.request import EPSILON, SPARE_VECTORS, Wanted
 from tests.samples import gaussian
 
@@ -118,3 +118,11 @@ def test_lapack_takes_over_from_a_vector_that_does_not_converge(monkeypatch):
     monkeypatch.setattr(tridiagonal_pairs, "bisect", wrong)
     matrix = MATRICES["decaying"](50)
     assert_solved(matrix, symmetric.eigenpairs(matrix, Wanted(3, 0)), 3)
+
+
+@pytest.mark.parametrize("name", MATRICES)
+@pytest.mark.parametrize("scale", [0, 1e-120, 1, 1e120])
+def test_the_values_alone_are_within_a_few_roundings_of_the_largest(name, scale):
+    matrix = MATRICES[name](173) * scale
+    expected = np.linalg.eigvalsh(matrix)[::-1]
+    np.testing.assert_allclose(all_values(matrix), expected, 0, 64 * EPSILON * expected[0])
