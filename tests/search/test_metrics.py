@@ -8,6 +8,7 @@ import fastpca
 from fastpca.kernels import catalogue
 from fastpca.kernels.knn.exact_distance import measure
 from fastpca.kernels.knn.formula import Reduction, Root, Term, compose
+from fastpca.search.engines.brute_force import BruteForce
 from fastpca.search.metrics import METRICS, Metric, parse_metric
 from tests import references
 from tests.samples import assert_exact, gaussian
@@ -125,3 +126,15 @@ def test_every_float16_is_read_exactly_and_never_widened(order):
         X[4000, 10] = value
         with pytest.raises(ValueError, match=f"{name} at row 4000, column 10"):
             fastpca.knn(X, X[:30], 1)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "correlation"])
+@pytest.mark.parametrize("scale", [1e-170, 1e-150, 1e160])
+@pytest.mark.parametrize("columns", [12, 150])
+def test_numpy_and_the_kernels_rescale_with_the_same_bits(metric, scale, columns):
+    X = gaussian(30, columns) * scale
+    chosen = parse_metric(metric)
+    with np.errstate(all="ignore"):
+        prepared = chosen.prepare(X)
+        expected = np.sort(chosen.measure(prepared[:, None], prepared), axis=1)
+    np.testing.assert_array_equal(BruteForce(X, chosen).nearest(X, 30).distances, expected)

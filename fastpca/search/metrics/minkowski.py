@@ -21,8 +21,8 @@ class _Norm(Metric):
     def to_pruning_radius(self, columns: int) -> float:
         return self.distortion(columns) if self.p > 2 else 1.0
 
-    def _sum_of_powers(self, differences: Array) -> Array:
-        return row_sums(abs(differences) ** self.p)
+    def _powers(self, differences: Array) -> Array:
+        return abs(differences) ** self.p
 
     def _root(self, sums: Array) -> Array:
         return sums ** (1 / self.p)
@@ -30,13 +30,15 @@ class _Norm(Metric):
     def measure(self, a: Array, b: Array) -> Array:
         xp = namespace(a)
         differences = a - b
-        sums = self._sum_of_powers(differences)
+        sums = row_sums(self._powers(differences))
         is_safe = (sums > SAFE_LOW) & (sums < SAFE_HIGH)
         if not xp.any(differences[~is_safe] != 0):  # equal rows have an unsafe sum of 0
             return self._root(sums)
-        # As in the kernels, the other sums are taken again in units of the largest difference.
+        # As in the kernels, the other sums are taken again in units of the largest difference, and
+        # term by term.
         unit = xp.max(xp.abs(differences), axis=-1)
-        rescaled = self._root(self._sum_of_powers(differences / unit[..., None])) * unit
+        terms = self._powers(differences / unit[..., None])
+        rescaled = self._root(sum(terms[..., j] for j in range(terms.shape[-1]))) * unit
         rescaled = xp.where((unit > 0) & (unit < math.inf), rescaled, unit)
         return xp.where(is_safe, self._root(sums), rescaled)
 
@@ -58,8 +60,8 @@ class Euclidean(_Norm):
     ranks_as_euclidean = True
     overlap = Overlap.PRODUCT
 
-    def _sum_of_powers(self, differences: Array) -> Array:
-        return row_sums(differences * differences)
+    def _powers(self, differences: Array) -> Array:
+        return differences * differences
 
     def _root(self, sums: Array) -> Array:
         return namespace(sums).sqrt(sums)
