@@ -39,8 +39,7 @@ def no_fallback(monkeypatch):
         (lambda: mixed(RANKS**-3.0), {Precision.DOUBLE}),
     ],
 )
-def test_the_forecast_follows_the_spectrum(make, expected, monkeypatch):
-    monkeypatch.setattr(pilot, "uses_blas", lambda: False)  # which would rule out int16
+def test_the_forecast_follows_the_spectrum(make, expected):
     assert pilot.forecast(make(), Request()).precision in expected
 
 

@@ -86,7 +86,7 @@ def test_rounding_has_no_bias_on_two_valued_data(plan):
     [
         (lambda: gaussian(900, 30), 3, "covariance"),
         (lambda: gaussian(30, 900), 3, "gram"),
-        (lambda: decaying(2000, 700), 5, "covariance+krylov"),
+        (lambda: decaying(2000, 1100), 5, "covariance+krylov"),
         (
             lambda: sparse.random(9000, 5000, 0.002, "csr", rng=np.random.default_rng(0)),
             2,
