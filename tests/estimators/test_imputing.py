@@ -7,7 +7,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.datasets import load_wine
-from sklearn.utils import get_tags
 
 import fastpca
 from fastpca import PCA, PCAClassifier, PCAClassifierCV
@@ -216,8 +215,16 @@ def test_later_rows_may_have_gaps_even_after_saving(model, has_gaps, tmp_path):
         assert_allclose(copy.transform(holed), model.transform(holed), atol=1e-12)
     if not isinstance(model, PCA):
         assert model.score(holed[120:], y[120:]) > 0.75
-    assert get_tags(model).input_tags.allow_nan
     assert_array_equal(holed, kept)
+
+
+@pytest.mark.parametrize("estimator", [PCA, PCAClassifier, PCAClassifierCV])
+def test_scikit_learn_is_told_that_gaps_are_allowed(estimator):
+    pytest.importorskip("sklearn", minversion="1.6")
+    from sklearn.utils import get_tags
+
+    assert get_tags(estimator(missing="impute")).input_tags.allow_nan
+    assert not get_tags(estimator()).input_tags.allow_nan
 
 
 def test_every_container(hold):

@@ -199,6 +199,7 @@ def multiply_patches(
     Error: as for `sum_parts`.
     """
     patches = (pitch + PATCH - 1) // PATCH
+    multiply = layout.multiply
     nothing = Coming(strips, 0)
     for task in claimed(queue):
         group = task % groups
@@ -219,18 +220,7 @@ def multiply_patches(
             second = _from_column(layout, strips, scales, block * pitch + left)
             block_rows = min(layout.height, rows - block * layout.height)
             steps = (block_rows + layout.depth - 1) // layout.depth
-            call(
-                layout.multiply,
-                first,
-                second,
-                out,
-                pitch,
-                height,
-                width,
-                steps,
-                is_triangle,
-                nothing,
-            )
+            call(multiply, first, second, out, pitch, height, width, steps, is_triangle, nothing)
     return 0
 
 
