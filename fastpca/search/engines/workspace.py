@@ -30,6 +30,7 @@ _SWEEP_BYTES = MACHINE.l3 // 2  # little of the room for candidates is ever touc
 
 # What a query takes, in bytes.
 _COLUMN_BYTES = 8 + 2  # a float64, and at most an int16 of code
+_SWEPT_COLUMN_BYTES = 4 + 2  # more in a sweep: a float32, and a second code
 _TRACKED_BYTES = 8  # an upper bound
 _CANDIDATE_BYTES = 4 + 8 * BOUNDS  # an index and its bounds
 
@@ -63,7 +64,8 @@ def _query_bytes(points: Rows, goal: Goal) -> int:
 
 def sweep_block_size(points: Rows, goal: Goal) -> int:
     """The most queries in a block that is swept. A leaf is sorted anew for each block."""
-    return max(GROUP, _SWEEP_BYTES // _query_bytes(points, goal))
+    query_bytes = _query_bytes(points, goal) + _SWEPT_COLUMN_BYTES * points.pitch
+    return max(GROUP, _SWEEP_BYTES // query_bytes)
 
 
 def block_size(queries: int, points: Rows, goal: Goal, threads: int) -> int:
