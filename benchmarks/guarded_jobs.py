@@ -138,7 +138,7 @@ JOBS = {
         partial(checks.errors_without_noise, TALL[:9000]),
     ),
     "knn_scan": knn(POINTS, POINTS[:2000], 5),
-    "knn_sweep": knn(TALL[:20_000], TALL[:20_000], 5),
+    "knn_sweep": knn(TALL[:60_000], TALL[:60_000], 5),
     "knn_direct": knn(TALL, TALL[:2], 5),
     "knn_direct_few_features": knn(FLAT, FLAT[:20], 20),
     "knn_tiny": knn(FLAT[:200], FLAT[:9], 3),
