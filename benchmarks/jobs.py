@@ -72,7 +72,7 @@ def search(points, queries, k, metric="euclidean", against=None, estimator=False
     chosen = slice(None, None, max(1, len(queries) // _CHECKED_QUERIES))
     reference = functools.cache(lambda: references.knn(points, queries[chosen], k, metric)[1])
     others = {DEFAULT: peers.sklearn_knn, "oneDAL": peers.onedal_knn, "faiss": peers.faiss_knn}
-    if points.shape[1] >= 32:
+    if 32 <= points.shape[1] < len(points):  # its rotation needs more rows than columns
         others["Panorama faiss"] = peers.panorama_knn
     if points.shape[1] <= 12:
         others |= {"cKDTree": peers.scipy_knn, "pykdtree": peers.pykdtree_knn}
